@@ -1,0 +1,99 @@
+"""Every field, with its default and its meaning. The defaults are the paper's base model.
+
+A saved run takes the default of any field that was added after it, so a new field's default must
+leave the behaviour as it was.
+"""
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+
+def default_config() -> ConfigDict:
+    """Transformer base on WMT 2014 English-German. Locked: a misspelt field is an error."""
+    config = ConfigDict()
+    config.task = "translation"
+    config.seed = 0  # Initial weights, batch order and dropout; not the vocabulary or dev set.
+
+    config.data = data = ConfigDict()
+    data.corpus = "wmt14"  # phrases, multi30k, multi30k_raw, tatoeba, wmt14 or tfds:NAME.
+    data.dir = placeholder(str)  # Where corpora lie. Unset: $TRANSFORMER_DATA_DIR, or the cache.
+    # Your own files, which replace `corpus`: a path prefix (corpus/train for corpus/train.en and
+    # corpus/train.de), a TSV, CSV or JSON Lines file, or several of these joined by commas.
+    data.train = placeholder(str)
+    data.dev = placeholder(str)  # Unset: `dev_size` examples are held out of `train`.
+    data.test = placeholder(str)
+    data.dev_size = 1000  # At most a tenth of the corpus.
+    data.source_lang = placeholder(str)  # Unset: the corpus's own, and en for your files.
+    data.target_lang = placeholder(str)  # Unset: the corpus's own, and de for your files.
+    data.columns = placeholder(str)  # A table's source and target, by name or from 1: "2,1".
+    data.encoding = "utf-8-sig"
+    data.tokenized = placeholder(bool)  # True: BLEU splits at spaces only. Unset: as the corpus is.
+    data.vocab_size = 36_992  # The paper's "about 37,000", as a multiple of 128.
+    data.max_length = 128  # Tokens in a packed row. Longer training pairs are left out.
+
+    config.model = model = ConfigDict()
+    model.d_model = 512
+    model.d_ff = 2048
+    model.num_heads = 8
+    model.d_key = placeholder(int)  # Unset: d_model / num_heads.
+    model.d_value = placeholder(int)  # Unset: d_model / num_heads.
+    model.encoder_layers = 6
+    model.decoder_layers = 6
+    model.dropout = 0.1  # On each sub-layer's output, and on embeddings plus positions.
+    model.attention_dropout = 0.0  # On the attention weights.
+    model.norm = "post"  # post: Norm(x + F(x)). pre: x + F(Norm(x)), and a last Norm.
+    model.norm_kind = "layer"  # layer or rms.
+    model.norm_epsilon = 1e-5
+    # sinusoidal (interleaved), sinusoidal_halves (sines, then cosines), learned, rotary, or
+    # relative (T5's bucketed bias on the scores).
+    model.positions = "sinusoidal"
+    model.max_positions = placeholder(int)  # Rows of a learned table. Unset: data.max_length.
+    model.activation = "relu"  # relu, gelu, gelu_tanh or swish.
+    model.gated = False  # activation(x W) * (x V) in the feed-forward network.
+    model.tie_embeddings = True  # One matrix for both embeddings and the output layer, or three.
+    model.scale_embeddings = True  # Multiply embeddings by the square root of d_model.
+    model.embedding_norm = False  # Normalise embeddings plus positions, as BERT does.
+    model.attention_bias = False  # Biases on the four attention projections.
+    model.feed_forward_bias = True
+    model.output_bias = False  # A bias on the logits.
+    model.dtype = "auto"  # Of the arithmetic. auto: float32 on a CPU, else bfloat16.
+    model.kernels = "auto"  # auto: the fastest that fit the device and shapes. plain: none.
+    model.remat = False  # Recompute each layer in the backward pass, to save memory.
+
+    config.optimizer = optimizer = ConfigDict()
+    optimizer.name = "adam"  # adam, adamw, or muon (on the layers' matrices, Adam on the rest).
+    optimizer.learning_rate = placeholder(float)  # The peak. Unset: (d_model * warmup_steps)^-0.5.
+    optimizer.schedule = "inverse_sqrt"  # After warm-up: inverse_sqrt, linear, cosine or constant.
+    optimizer.warmup_steps = 4000
+    optimizer.beta1 = 0.9
+    optimizer.beta2 = 0.98
+    optimizer.epsilon = 1e-9
+    optimizer.weight_decay = 0.0  # Decoupled, on matrices. Needs adamw or muon.
+    optimizer.clip_norm = 0.0  # The most that the gradient's norm may be. 0: no clipping.
+
+    config.train = train = ConfigDict()
+    train.steps = 100_000
+    train.batch_tokens = 24_576  # Rows times data.max_length, a step, over all devices.
+    # Above this many tokens a device, gradients accumulate. Unset: 2,048 on a CPU, else 32,768.
+    train.micro_batch_tokens = placeholder(int)
+    train.label_smoothing = 0.1
+    train.rdrop = 0.0  # R-Drop: the weight of the divergence between two dropout passes.
+    train.ema_decay = 0.0  # Above 0, an exponential average of the weights is scored and loaded.
+    train.log_every = 100
+    train.eval_every = 1500
+    train.checkpoint_every = 1500  # The paper's ten minutes, at its 0.4 seconds a step.
+    train.keep_checkpoints = 5  # The latest so many; the best on dev is kept as well.
+    train.init_from = placeholder(str)  # A run whose model, vocabulary and weights to start from.
+    train.profile_steps = 0  # Record a profiler trace of so many steps, into tensorboard/.
+
+    config.decode = decode = ConfigDict()
+    decode.beam_size = 4  # 1 is greedy.
+    decode.length_penalty = 0.6  # Scores are log-probabilities over ((5 + length) / 6) ** this.
+    decode.extra_length = 50  # An output has at most its input's length plus so many tokens.
+
+    config.mesh = mesh = ConfigDict()
+    mesh.data = -1  # Devices that split the batch. -1: all that the other two leave.
+    mesh.fsdp = 1  # Devices that split the batch, the weights and the optimiser's state.
+    mesh.tensor = 1  # Devices that split the heads, the feed-forward units and the vocabulary.
+
+    return config.lock()

@@ -1,0 +1,114 @@
+"""What makes a config valid. Checked before any long work starts."""
+
+import codecs
+import math
+
+from ml_collections import ConfigDict
+
+from transformer.config.defaults import default_config
+from transformer.config.fields import flatten
+from transformer.errors import UserError, nearest
+
+CHOICES = {
+    "task": ("translation",),
+    "model.norm": ("post", "pre"),
+    "model.norm_kind": ("layer", "rms"),
+    "model.positions": ("sinusoidal", "sinusoidal_halves", "learned", "rotary", "relative"),
+    "model.activation": ("relu", "gelu", "gelu_tanh", "swish"),
+    "model.dtype": ("auto", "float32", "bfloat16"),
+    "model.kernels": ("auto", "plain"),
+    "optimizer.name": ("adam", "adamw", "muon"),
+    "optimizer.schedule": ("inverse_sqrt", "linear", "cosine", "constant"),
+}
+# Every other number must be above zero.
+FRACTIONS = {
+    "model.dropout",
+    "model.attention_dropout",
+    "optimizer.beta1",
+    "optimizer.beta2",
+    "train.label_smoothing",
+    "train.ema_decay",
+}
+MAY_BE_ZERO = {
+    "seed",
+    "optimizer.warmup_steps",
+    "optimizer.weight_decay",
+    "optimizer.clip_norm",
+    "train.rdrop",
+    "train.profile_steps",
+    "decode.length_penalty",
+    "decode.extra_length",
+}
+
+
+def validate(config: ConfigDict) -> None:
+    """Raises a UserError that names the first field at fault."""
+    fields = flatten(config)
+    for name, default in flatten(default_config()).items():
+        _check_field(name, fields.get(name), optional=default is None)
+    _check_together(config)
+
+
+def _check_field(name: str, value: object, *, optional: bool) -> None:
+    if value is None:
+        _require(optional, f"{name} must be set.")
+    elif name in CHOICES:
+        hint = nearest(str(value), CHOICES[name])
+        _require(value in CHOICES[name], f"{name} cannot be {value!r}. {hint}")
+    elif isinstance(value, bool) or not isinstance(value, int | float):
+        return
+    elif name in FRACTIONS:
+        _require(0 <= value < 1, f"{name} must be at least 0 and below 1, not {value}.")
+    elif name in MAY_BE_ZERO:
+        _require(0 <= value < 2**31, f"{name} must be at least 0 and below 2^31, not {value}.")
+    elif (name, value) != ("mesh.data", -1):
+        _require(0 < value < math.inf, f"{name} must be above 0, not {value}.")
+
+
+def _check_together(config: ConfigDict) -> None:
+    data, model, optimizer, train = config.data, config.model, config.optimizer, config.train
+    _require(
+        model.d_model % model.num_heads == 0 or bool(model.d_key and model.d_value),
+        f"model.num_heads ({model.num_heads}) does not divide model.d_model ({model.d_model}). "
+        "Change one of them, or set model.d_key and model.d_value.",
+    )
+    _require(
+        model.d_model % 2 == 0 or not model.positions.startswith("sinusoidal"),
+        f"Sinusoidal positions need an even model.d_model, not {model.d_model}.",
+    )
+    _require(
+        (model.d_key or model.d_model // model.num_heads) % 2 == 0 or model.positions != "rotary",
+        "Rotary positions need an even model.d_key.",
+    )
+    _require(
+        (model.max_positions or data.max_length) >= data.max_length,
+        f"data.max_length ({data.max_length}) is above model.max_positions "
+        f"({model.max_positions}). Lower the first.",
+    )
+    _require(
+        train.batch_tokens % data.max_length == 0,
+        f"train.batch_tokens ({train.batch_tokens}) is rows times data.max_length, so it must be "
+        f"a multiple of {data.max_length}, such as "
+        f"{math.ceil(train.batch_tokens / data.max_length) * data.max_length}.",
+    )
+    _require(
+        optimizer.weight_decay == 0 or optimizer.name != "adam",
+        "optimizer.weight_decay needs optimizer.name=adamw or muon.",
+    )
+    _require(
+        optimizer.learning_rate is not None or optimizer.warmup_steps > 0,
+        "With optimizer.warmup_steps=0 the paper's rate is undefined. Set optimizer.learning_rate.",
+    )
+    _require(
+        train.rdrop == 0 or model.dropout + model.attention_dropout > 0,
+        "train.rdrop compares two dropout passes, so it needs model.dropout above 0.",
+    )
+    try:
+        codecs.lookup(data.encoding)
+    except LookupError:
+        raise UserError(f"data.encoding cannot be {data.encoding!r}. Try utf-8.") from None
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise UserError(message)

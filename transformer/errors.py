@@ -1,0 +1,27 @@
+"""What a user can get wrong, or the machine can refuse. Anything else is a bug."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """A message with the cause and the remedy. The command line prints it and exits with 2."""
+
+
+class TrainingFailed(UserError):
+    """This config cannot train: the loss diverged or memory ran out. A sweep goes on."""
+
+
+class RunBusy(UserError):
+    """Another process is training in the folder."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training was asked to stop, and did so after saving a checkpoint."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The sentence that follows a complaint about an unknown name."""
+    known = list(known)
+    match = difflib.get_close_matches(name, known, n=1, cutoff=0.6)
+    return f"Did you mean {match[0]}?" if match else f"Choose from {', '.join(known)}."
