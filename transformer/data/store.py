@@ -1,0 +1,69 @@
+"""Folders in the cache: each built once under a key, and either whole or absent."""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import filelock
+
+from transformer.cache import cache_folder
+from transformer.console import log
+from transformer.errors import UserError
+
+VERSION = 1  # Raise it when the same key would give other contents.
+HASHED_BYTES = 1 << 24
+
+
+def cached(kind: str, key: object, build: Callable[[Path], object]) -> Path:
+    """The folder for a JSON-able key. If there is none, `build` fills an empty one first."""
+    name = hashlib.sha256(json.dumps([VERSION, key]).encode()).hexdigest()[:24]
+    folder = cache_folder("prepared") / f"{kind}-{name}"
+    if folder.exists():
+        return folder
+    lock = filelock.FileLock(folder.with_suffix(".lock"))
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            held = lock.acquire(timeout=2)
+        except filelock.Timeout:
+            log.info("Waiting for another process that is preparing the same data.")
+            held = lock.acquire()
+        with held:
+            if not folder.exists():
+                _build_whole(folder, build)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to the cache in {folder.parent}: {error.strerror or error}. "
+            "Make room there, or set TRANSFORMER_CACHE_DIR to another folder."
+        ) from None
+    return folder
+
+
+def _build_whole(folder: Path, build: Callable[[Path], object]) -> None:
+    partial = folder.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)  # Left by a process that was killed.
+    partial.mkdir()
+    try:
+        build(partial)
+        for path in partial.iterdir():
+            with contextlib.suppress(IsADirectoryError), path.open("r+b") as file:
+                os.fsync(file.fileno())
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def stamp(path: Path) -> object:
+    """Something cheap that changes with the file: a small one's hash, a large one's times."""
+    try:
+        status = path.stat()
+        if status.st_size <= HASHED_BYTES:
+            return hashlib.sha256(path.read_bytes()).hexdigest()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    # An edit can put the modification time back, but not the change time.
+    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
