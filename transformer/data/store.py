@@ -14,7 +14,7 @@ from transformer.cache import cache_folder
 from transformer.console import log
 from transformer.errors import UserError
 
-VERSION = 1  # Raise it when the same key would give other contents.
+VERSION = 2  # Raise it when the same key would give other contents.
 HASHED_BYTES = 1 << 24
 
 
