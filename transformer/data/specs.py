@@ -93,12 +93,18 @@ def _paths(spec: str) -> list[Path]:
 
 def _read_aligned(paths: list[Path], encoding: str) -> Iterator[Pair]:
     pairs = itertools.zip_longest(*(read_lines(path, encoding) for path in paths))
+    last = ("", "")
     for shorter, (source, target) in enumerate(pairs):
-        if source is None or target is None:
-            longer = shorter + 1 + sum(1 for _ in pairs)
+        if source is not None and target is not None:
+            yield (last := (source, target))
+            continue
+        surplus = [
+            bool((a or b or "").strip()) for a, b in itertools.chain([(source, target)], pairs)
+        ]
+        # Blank lines after the end do no harm, if the text of both files ends on the same line.
+        if any(surplus) or bool(last[0].strip()) != bool(last[1].strip()):
             short, long = paths if source is None else paths[::-1]
             raise UserError(
-                f"{short} has {shorter:,} lines but {long} has {longer:,}. "
+                f"{short} has {shorter:,} lines but {long} has {shorter + len(surplus):,}. "
                 "Each line of one must translate the same line of the other."
             )
-        yield source, target

@@ -1,5 +1,6 @@
 """Two columns of a TSV or CSV file, or two keys of a JSON Lines file."""
 
+import contextlib
 import csv
 import functools
 import itertools
@@ -10,11 +11,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from transformer.console import log
 from transformer.data.columns import Columns
 from transformer.data.text import one_line, read_lines
 from transformer.errors import UserError
 
 HEAD_ROWS = 20  # A header is looked for in so many rows that are not blank.
+QUOTES_ARE_TEXT = "In a TSV, quotes are text. If a spreadsheet added them, name the file .csv."
 
 Row = tuple[int, list[str]]  # The line number and the cells.
 
@@ -56,6 +59,7 @@ def _read_cells(
             return
         layout = _positional_layout(path, delimiter, head, columns)
     source, target = layout.places
+    warned = quoted
     for number, cells in rows(layout.delimiter):
         if number < layout.first_line or cells == layout.header:
             continue
@@ -66,6 +70,8 @@ def _read_cells(
                 f"{layout.width}. {remedy} the separator {layout.delimiter!r}."
             )
         cells += [""] * (layout.width - len(cells))
+        if not warned and (warned := any('""' in c and c[0] == '"' == c[-1] for c in cells)):
+            log.warning(f"{path}, line {number:,}, seems to be quoted. {QUOTES_ARE_TEXT}")
         yield cells[source], cells[target]
 
 
@@ -91,10 +97,8 @@ class _BadQuotes(UserError):
 
 def _head(rows: Iterator[Row]) -> list[Row]:
     head: list[Row] = []
-    try:
+    with contextlib.suppress(_BadQuotes):
         head.extend(itertools.islice(rows, HEAD_ROWS))
-    except _BadQuotes:
-        return head
     return head
 
 
@@ -114,7 +118,7 @@ def _named_layout(heads: dict[str, list[Row]], columns: Columns) -> Layout | Non
 
 def _positional_layout(path: Path, delimiter: str, head: list[Row], columns: Columns) -> Layout:
     full = [row for row in head if sum(bool(cell.strip()) for cell in row[1]) > 1]
-    if not full:
+    if 3 * len(full) < len(head):
         raise UserError(
             f"{path} has only one column. Give a TSV, CSV or JSON Lines file with that extension, "
             "or the prefix of two plain files: corpus/train for corpus/train.en and "
@@ -124,6 +128,8 @@ def _positional_layout(path: Path, delimiter: str, head: list[Row], columns: Col
     start = next(i for i, (_, cells) in enumerate(full) if len(cells) >= width)
     first, *rest = (cells for _, cells in full[start:])
     header = first if columns.is_header(first) else None
+    if header and header[0].startswith('"'):
+        raise UserError(f"{path} has its header in quotes. {QUOTES_ARE_TEXT}")
     if columns.places:
         doubtful = max(columns.places) >= width
     else:
