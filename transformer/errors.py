@@ -20,6 +20,11 @@ class Interrupted(KeyboardInterrupt):
     """Training was asked to stop, and did so after saving a checkpoint."""
 
 
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise UserError(message)
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """The sentence that follows a complaint about an unknown name."""
     known = list(known)

@@ -11,7 +11,7 @@ from ml_collections.config_dict import placeholder
 def default_config() -> ConfigDict:
     """Transformer base on WMT 2014 English-German. Locked: a misspelt field is an error."""
     config = ConfigDict()
-    config.task = "translation"
+    config.task = "translation"  # Or language_model, masked_lm or classification.
     config.seed = 0  # Initial weights, batch order and dropout; not the vocabulary or dev set.
 
     config.data = data = ConfigDict()
@@ -25,9 +25,12 @@ def default_config() -> ConfigDict:
     data.dev_size = 1000  # At most a tenth of the corpus.
     data.source_lang = placeholder(str)  # Unset: the corpus's own, and en for your files.
     data.target_lang = placeholder(str)  # Unset: the corpus's own, and de for your files.
+    data.source_prefix = ""  # Put before every source, as T5's tasks are.
     data.columns = placeholder(str)  # A table's source and target, by name or from 1: "2,1".
     data.encoding = "utf-8-sig"
     data.tokenized = placeholder(bool)  # True: BLEU splits at spaces only. Unset: as the corpus is.
+    data.labels = placeholder(str)  # A classifier's, as a JSON list. Unset: those seen in training.
+    data.tokenizer = "bpe"  # bpe, characters or words. An imported run has its own: imported.
     data.vocab_size = 36_992  # The paper's "about 37,000", as a multiple of 128.
     data.max_length = 128  # Tokens in a packed row. Longer training pairs are left out.
 
@@ -77,6 +80,7 @@ def default_config() -> ConfigDict:
     # Above this many tokens a device, gradients accumulate. Unset: 2,048 on a CPU, else 32,768.
     train.micro_batch_tokens = placeholder(int)
     train.label_smoothing = 0.1
+    train.mask_rate = 0.15  # The share of tokens that masked_lm predicts.
     train.rdrop = 0.0  # R-Drop: the weight of the divergence between two dropout passes.
     train.ema_decay = 0.0  # Above 0, an exponential average of the weights is scored and loaded.
     train.log_every = 100

@@ -7,10 +7,11 @@ from ml_collections import ConfigDict
 
 from transformer.config.defaults import default_config
 from transformer.config.fields import flatten
-from transformer.errors import UserError, nearest
+from transformer.errors import UserError, nearest, require
 
 CHOICES = {
-    "task": ("translation",),
+    "task": ("translation", "language_model", "masked_lm", "classification"),
+    "data.tokenizer": ("bpe", "characters", "words", "imported"),
     "model.norm": ("post", "pre"),
     "model.norm_kind": ("layer", "rms"),
     "model.positions": ("sinusoidal", "sinusoidal_halves", "learned", "rotary", "relative"),
@@ -28,6 +29,7 @@ FRACTIONS = {
     "optimizer.beta2",
     "train.label_smoothing",
     "train.ema_decay",
+    "train.mask_rate",
 }
 MAY_BE_ZERO = {
     "seed",
@@ -51,64 +53,60 @@ def validate(config: ConfigDict) -> None:
 
 def _check_field(name: str, value: object, *, optional: bool) -> None:
     if value is None:
-        _require(optional, f"{name} must be set.")
+        require(optional, f"{name} must be set.")
     elif name in CHOICES:
         hint = nearest(str(value), CHOICES[name])
-        _require(value in CHOICES[name], f"{name} cannot be {value!r}. {hint}")
+        require(value in CHOICES[name], f"{name} cannot be {value!r}. {hint}")
     elif isinstance(value, bool) or not isinstance(value, int | float):
         return
     elif name in FRACTIONS:
-        _require(0 <= value < 1, f"{name} must be at least 0 and below 1, not {value}.")
+        require(0 <= value < 1, f"{name} must be at least 0 and below 1, not {value}.")
     elif name in MAY_BE_ZERO:
-        _require(0 <= value < 2**31, f"{name} must be at least 0 and below 2^31, not {value}.")
+        require(0 <= value < 2**31, f"{name} must be at least 0 and below 2^31, not {value}.")
     elif (name, value) != ("mesh.data", -1):
-        _require(0 < value < math.inf, f"{name} must be above 0, not {value}.")
+        require(0 < value < math.inf, f"{name} must be above 0, not {value}.")
 
 
 def _check_together(config: ConfigDict) -> None:
     data, model, optimizer, train = config.data, config.model, config.optimizer, config.train
-    _require(
+    require(
         model.d_model % model.num_heads == 0 or bool(model.d_key and model.d_value),
         f"model.num_heads ({model.num_heads}) does not divide model.d_model ({model.d_model}). "
         "Change one of them, or set model.d_key and model.d_value.",
     )
-    _require(
+    require(
         model.d_model % 2 == 0 or not model.positions.startswith("sinusoidal"),
         f"Sinusoidal positions need an even model.d_model, not {model.d_model}.",
     )
-    _require(
+    require(
         (model.d_key or model.d_model // model.num_heads) % 2 == 0 or model.positions != "rotary",
         "Rotary positions need an even model.d_key.",
     )
-    _require(
+    require(
         (model.max_positions or data.max_length) >= data.max_length,
         f"data.max_length ({data.max_length}) is above model.max_positions "
         f"({model.max_positions}). Lower the first.",
     )
-    _require(
+    require(
         train.batch_tokens % data.max_length == 0,
         f"train.batch_tokens ({train.batch_tokens}) is rows times data.max_length, so it must be "
         f"a multiple of {data.max_length}, such as "
         f"{math.ceil(train.batch_tokens / data.max_length) * data.max_length}.",
     )
-    _require(
+    require(
         optimizer.weight_decay == 0 or optimizer.name != "adam",
         "optimizer.weight_decay needs optimizer.name=adamw or muon.",
     )
-    _require(
+    require(
         optimizer.learning_rate is not None or optimizer.warmup_steps > 0,
         "With optimizer.warmup_steps=0 the paper's rate is undefined. Set optimizer.learning_rate.",
     )
-    _require(
+    require(
         train.rdrop == 0 or model.dropout + model.attention_dropout > 0,
         "train.rdrop compares two dropout passes, so it needs model.dropout above 0.",
     )
+    require(config.decode.length_penalty <= 10, "decode.length_penalty must be at most 10.")
     try:
         codecs.lookup(data.encoding)
     except LookupError:
         raise UserError(f"data.encoding cannot be {data.encoding!r}. Try utf-8.") from None
-
-
-def _require(condition: bool, message: str) -> None:
-    if not condition:
-        raise UserError(message)

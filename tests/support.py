@@ -1,0 +1,95 @@
+"""Small configs, models and batches that tests share."""
+
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+from flax import linen as nn
+
+from transformer.config import load_config, with_changes
+from transformer.data.packing import pad
+from transformer.models.transformer import Transformer
+from transformer.runs.metrics import read_metrics
+from transformer.tasks.architecture import model_config
+
+PAD, BOS, EOS = 0, 1, 2
+SMALL = {
+    "model.d_model": 16,
+    "model.d_ff": 32,
+    "model.num_heads": 2,
+    "model.encoder_layers": 1,
+    "model.decoder_layers": 1,
+    "model.dropout": 0.1,
+    "optimizer.name": "adamw",
+    "optimizer.schedule": "inverse_sqrt",
+    "optimizer.warmup_steps": 4,
+    "train.batch_tokens": 512,
+    "train.steps": 6,
+    "train.log_every": 2,
+    "train.checkpoint_every": 3,
+    "decode.beam_size": 1,
+    "decode.extra_length": 0,
+}
+
+
+def trained_config():
+    changes = {"train.steps": 300, "train.checkpoint_every": 100}
+    return with_changes(load_config("tiny"), changes)
+
+
+def small_config(**changes):
+    """Trains in a second, once compiled. Fields go by `group__name`."""
+    return with_changes(load_config("tiny"), SMALL | dotted(changes))
+
+
+def small_flags(**changes):
+    """The same, for the command line."""
+    fields = SMALL | dotted(changes)
+    return ["--config=tiny", *(f"--config.{name}={value}" for name, value in fields.items())]
+
+
+def dotted(changes):
+    return {name.replace("__", "."): value for name, value in changes.items()}
+
+
+def random_model(vocab_size=24, layers=2, seed=0, **fields):
+    """A Transformer in which no weight is left at 0 or 1."""
+    fields = {"encoder_layers": layers, "decoder_layers": layers, "norm": "post"} | fields
+    config = small_config(**{f"model.{name}": value for name, value in fields.items()})
+    model, one = Transformer(model_config(config, vocab_size)), pad([[3]], 1, 1)
+    return model, random_params(model, one, one, seed=seed)
+
+
+def random_params(model, *inputs, seed=0):
+    shapes = nn.unbox(jax.eval_shape(model.init, jax.random.key(0), *inputs))["params"]
+    rng = np.random.default_rng(seed)
+
+    def draw(path, x):
+        centre = 1.0 if path[-1].key == "gain" else 0.0
+        return jax.device_put(rng.normal(centre, 0.3, x.shape).astype(np.float32))
+
+    return jax.tree.map_with_path(draw, shapes)
+
+
+def sentences(lengths, vocab_size=24, seed=0):
+    rng = np.random.default_rng(seed)
+    return [[*rng.integers(3, vocab_size, n - 1).tolist(), EOS] for n in lengths]
+
+
+def spawn(*argv, env=None, **options):
+    """`transformer ...` in a process of its own."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | options
+    command = [sys.executable, "-m", "transformer", *map(str, argv)]
+    return subprocess.Popen(command, env=os.environ | (env or {}), **pipes)
+
+
+def metrics_without_timings(run):
+    timings = ("train/tokens_per_second", "train/share_of_peak")
+    records = read_metrics(run / "metrics.jsonl")
+    return [{name: x for name, x in record.items() if name not in timings} for record in records]
+
+
+def assert_trees_close(a, b, atol=0.0, rtol=0.0):
+    jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, rtol=rtol, atol=atol), a, b)

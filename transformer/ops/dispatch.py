@@ -1,0 +1,114 @@
+"""The one place that chooses a fast path, from the device, the jax version and the shapes.
+
+Every operation takes `kernels`: "plain" for the plain form, "auto" to choose here, or "hopper" to
+take the device for a Hopper GPU, as the tests do under the Mosaic GPU interpreter.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import PartitionSpec
+from jaxtyping import Array
+
+from transformer.console import log
+
+Path = Literal["plain", "cudnn", "hopper"]
+
+# Mosaic GPU's interface moves between releases, so the kernels load only where they were checked.
+CHECKED_JAX = ("0.11.2",)
+ROW_AXES = ("data", "fsdp")  # The mesh axes that split a batch's rows.
+
+
+def attention(kernels: str, q: Array, k: Array, v: Array, *, simple: bool) -> Path:
+    """`simple`: the mask is by segments, and the scores have no bias and no dropout."""
+    size, lengths = q.shape[-1], {q.shape[1], k.shape[1]}
+    simple = simple and size == v.shape[-1]
+    return _choose(
+        "attention",
+        kernels,
+        q,
+        hopper=simple and size in (64, 128) and lengths <= {64, 128, 192},
+        cudnn=simple and size <= 128 and all(n % 8 == 0 for n in (size, *lengths)),
+    )
+
+
+def fused_projections(kernels: str, x: Array) -> bool:
+    """One product for Q, K and V is faster before our kernel, and slower before cuDNN's."""
+    return _best(kernels, x) == "hopper"
+
+
+def add_norm(kernels: str, x: Array, *, layer_norm: bool) -> Path:
+    fits = layer_norm and _tokens(x) % 64 == 0 and x.shape[-1] % 128 == 0 and x.shape[-1] <= 1024
+    return _choose("residual and norm", kernels, x, hopper=fits)
+
+
+def feed_forward(kernels: str, x: Array, d_ff: int, *, biased_relu: bool) -> Path:
+    return _choose("feed-forward", kernels, x, hopper=biased_relu and _tiles(x, d_ff))
+
+
+def cross_entropy(kernels: str, h: Array, vocab_size: int, *, biased: bool) -> Path:
+    return _choose("loss", kernels, h, hopper=not biased and _tiles(h, vocab_size))
+
+
+def over_rows(f: Callable[..., Array], split: Any, whole: Any = ()) -> Array:
+    """`f(*split, *whole)`, with each device on its own rows: XLA cannot partition a kernel."""
+    if _devices() == 1:
+        return f(*split, *whole)
+    rows = PartitionSpec(ROW_AXES)
+    specs = (*[rows] * len(split), *[PartitionSpec()] * len(whole))
+    return jax.shard_map(f, in_specs=specs, out_specs=rows, check_vma=False)(*split, *whole)
+
+
+def shard_index() -> Array | int:
+    """Inside `over_rows`, which share of the rows this device has."""
+    return 0 if _devices() == 1 else jax.lax.axis_index(ROW_AXES)
+
+
+def _devices() -> int:
+    return math.prod(jax.sharding.get_abstract_mesh().shape.values())
+
+
+def _tokens(x: Array) -> int:
+    return math.prod(x.shape[:-1]) // _devices()
+
+
+def _tiles(x: Array, columns: int) -> bool:
+    """Whether x times a matrix of so many columns suits the product kernel."""
+    d = x.shape[-1]
+    return _tokens(x) % 256 == 0 and columns % 128 == 0 and d % 64 == 0 and d <= 512
+
+
+def _best(kernels: str, x: Array) -> Path:
+    """The most that the device, the mesh and the type allow."""
+    split_features = jax.sharding.get_abstract_mesh().shape.get("tensor", 1) > 1
+    if kernels == "plain" or x.dtype != jnp.bfloat16 or split_features or len(x) % _devices():
+        return "plain"
+    if kernels == "hopper":
+        return "hopper"
+    device = jax.local_devices()[0]
+    if "nvidia" not in device.device_kind.lower() or float(device.compute_capability) < 8:
+        return "plain"
+    return "hopper" if device.compute_capability == "9.0" and _checked() else "cudnn"
+
+
+def _checked() -> bool:
+    return jax.__version__ in CHECKED_JAX
+
+
+def _choose(name: str, kernels: str, x: Array, *, hopper: bool, cudnn: bool = False) -> Path:
+    best = _best(kernels, x)
+    if best == "plain":
+        return best
+    path: Path = "hopper" if best == "hopper" and hopper else "cudnn" if cudnn else "plain"
+    _announce(name, path)
+    return path
+
+
+@functools.cache
+def _announce(name: str, path: Path) -> None:
+    described = {"hopper": "the Hopper kernel", "cudnn": "cuDNN", "plain": "the plain path"}
+    log.info(f"Using {described[path]} for {name}.")
