@@ -1,0 +1,16 @@
+"""Weights as a decoding loop wants them."""
+
+import functools
+from typing import Any
+
+import jax
+
+
+def for_decoding(params: Any, dtype: str) -> Any:
+    """Matrices in the type of the arithmetic, so that the loop does not cast them at every step."""
+    return params if dtype == "float32" else _cast(params, dtype)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _cast(params: Any, dtype: str) -> Any:
+    return jax.tree.map(lambda x: x.astype(dtype) if x.ndim > 1 else x, params)

@@ -1,0 +1,51 @@
+"""The step function that a search drives: one model's, or an ensemble's."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Float, Int
+
+from transformer.data.rows import Packed
+from transformer.models.cache import Cursor
+
+
+@dataclasses.dataclass(frozen=True)
+class Stepper:
+    """Modules with `start` and `step` methods, which keep their state in the "cache" collection.
+
+    Every array in that collection has one row a sentence. Several modules are an ensemble, whose
+    probabilities are averaged.
+    """
+
+    models: tuple[nn.Module, ...]
+    bos_id: int
+    eos_id: int
+    unwritable: tuple[int, ...]
+
+    def start(self, params: Sequence[Any], source: Packed, cursor: Cursor) -> list[Any]:
+        return [
+            model.apply({"params": weights}, source, cursor, method="start", mutable=["cache"])[1]
+            for model, weights in zip(self.models, params, strict=True)
+        ]
+
+    def step(
+        self,
+        params: Sequence[Any],
+        caches: list[Any],
+        tokens: Int[Array, "batch beams"],
+        cursor: Cursor,
+    ) -> tuple[Float[Array, "batch beams vocabulary"], list[Any]]:
+        """The log-probabilities of each beam's next token, and the caches after this step."""
+        results = [
+            model.apply({"params": p, **cache}, tokens, cursor, method="step", mutable=["cache"])
+            for model, p, cache in zip(self.models, params, caches, strict=True)
+        ]
+        log_probs = [jax.nn.log_softmax(logits) for logits, _ in results]
+        if len(results) > 1:
+            log_probs = [jax.nn.logsumexp(jnp.stack(log_probs), 0) - math.log(len(results))]
+        return log_probs[0], [cache for _, cache in results]
