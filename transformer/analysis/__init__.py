@@ -1,0 +1,1 @@
+"""Scores, their error bars, tables and plots."""

@@ -1,0 +1,65 @@
+"""Score a run on its dev or test set, or on your files."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from transformer.cli import arguments, streams
+from transformer.errors import require
+
+# Each figure that a task may report: its label, and how it is printed.
+FIGURES = {
+    "bleu": ("BLEU", ".2f"),
+    "chrf": ("chrF", ".2f"),
+    "accuracy": ("accuracy", ".2%"),
+    "loss": ("loss", ".4f"),
+    "perplexity": ("perplexity", ".2f"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_run(parser)
+    arguments.add_examples(parser)
+    arguments.add_search(parser)
+    parser.add_argument(
+        "--compound-split", action="store_true", help="also the paper's BLEU, which reads higher"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(args: argparse.Namespace) -> None:
+    model = arguments.load_run(args, "evaluate")
+    options = {
+        "beam_size": args.beam_size,
+        "length_penalty": args.length_penalty,
+        "compound_split": args.compound_split or None,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    require(
+        not given or model.config.task == "translation",
+        f"--beam-size, --length-penalty and --compound-split do not apply to {model.config.task}.",
+    )
+    report = model.evaluate(args.split, args.data, **given)
+    streams.write_lines([json.dumps(report)] if args.json else _lines(args.run[0], report))
+
+
+def _lines(run: str, report: dict[str, Any]) -> Iterator[str]:
+    steps = ", ".join(map(str, report["steps"]))
+    which = f"the mean of steps {steps}" if len(report["steps"]) > 1 else f"step {steps}"
+    yield f"{run}, {which}, on {report['data']}"
+    for name, (label, style) in FIGURES.items():
+        if name in report:
+            line = f"{label:<11}{report[name]:{style}}"
+            if interval := report.get(f"{name}_interval"):
+                line += f"  (95% interval {interval[0]:{style}} to {interval[1]:{style}})"
+            signature = report.get("signature" if name == "bleu" else f"{name}_signature")
+            yield f"{line}  {signature}" if signature else line
+    if "compound_split_bleu" in report:
+        bleu = report["compound_split_bleu"]
+        yield f"Compound-split BLEU, as in the paper and not comparable with sacreBLEU: {bleu:.2f}"
+    if rows := report.get("bleu_by_length"):
+        yield "\nSource length  Sentences   BLEU"
+        yield from ("{length:>13}  {sentences:>9,}  {bleu:5.2f}".format(**row) for row in rows)
+    if report.get("translations"):
+        yield f"\nThe translations are in {report['translations']}"

@@ -1,0 +1,52 @@
+"""Translate text, line for line. Several runs that share a vocabulary are an ensemble."""
+
+import argparse
+import json
+from typing import Any
+
+from transformer.cli import arguments, streams
+from transformer.errors import require
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_run(parser, nargs="+")
+    streams.add_streams(parser)
+    arguments.add_search(parser)
+    parser.add_argument(
+        "--n-best", type=arguments.positive, metavar="N", help="N hypotheses a line, as JSON Lines"
+    )
+    parser.add_argument("--batch-size", type=arguments.positive, help="sentences searched at once")
+    parser.add_argument("--sample", action="store_true", help="draw at random instead of searching")
+    arguments.add_sampling(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from transformer.decoding.strategies import Sampling
+
+    sampling = Sampling(1, args.temperature, args.top_k, args.top_p)
+    require(
+        args.sample or sampling == Sampling(), "--temperature, --top-k and --top-p need --sample."
+    )
+    require(not (args.sample and args.beam_size), "Choose one of --sample and --beam-size.")
+    translator = arguments.load_run(args, "translate")
+    encoding = translator.config.data.encoding
+    if args.input and args.input.is_file():  # A bad line near the end is refused now.
+        for _ in translator.encode_chunks(streams.input_lines(args, encoding)):
+            pass
+    results = translator.stream(
+        streams.input_lines(args, encoding),
+        beam_size=args.beam_size,
+        length_penalty=args.length_penalty,
+        n_best=args.n_best or 1,
+        sampling=sampling if args.sample else None,
+        seed=args.seed,
+        batch_size=args.batch_size,
+        **({"chunk": 1} if streams.is_typed(args) else {}),
+    )
+    lines = (_as_json(found) if args.n_best else found[0].text for found in results)
+    streams.write_lines(lines, args.output)
+
+
+def _as_json(found: list[Any]) -> str:
+    hypotheses = [{"text": h.text, "score": h.score, "log_prob": h.log_prob} for h in found]
+    return json.dumps({"hypotheses": hypotheses}, ensure_ascii=False)

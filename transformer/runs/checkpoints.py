@@ -1,0 +1,165 @@
+"""The checkpoints of a run: which exist, which are whole, and which to keep.
+
+    checkpoints/STEP/weights/          what inference reads
+    checkpoints/STEP/training/         the rest of what resuming needs
+    checkpoints/STEP/checkpoint.json   the dev score, what the weights mean, each file's checksum
+
+A checkpoint is written as STEP.partial and renamed when whole.
+"""
+
+import dataclasses
+import itertools
+import json
+import re
+import shutil
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from transformer.console import log
+from transformer.errors import UserError, require
+from transformer.runs import files
+
+MANIFEST = "checkpoint.json"
+
+
+class Damaged(UserError):
+    """A checkpoint's files are not the ones that were saved."""
+
+
+class Notes(NamedTuple):
+    """What a checkpoint says about itself."""
+
+    meaning: dict[str, Any]
+    merit: float | None = None  # The dev score, negated where lower is better. None: not scored.
+    scheduled: bool = True  # False: saved only as the best so far, or on being stopped.
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoints:
+    path: Path
+
+    def steps(self) -> list[int]:
+        return sorted(int(p.name) for p in self.path.glob("*") if re.fullmatch("[0-9]+", p.name))
+
+    def folder(self, step: int) -> Path:
+        return self.path.absolute() / str(step)
+
+    def partial(self, step: int) -> Path:
+        return self.folder(step).with_suffix(files.PARTIAL)
+
+    def choose(self, which: str | int) -> list[int]:
+        """The steps that "best", "last", a step or "avg:N" stands for."""
+        steps, which = self.steps(), str(which)
+        require(bool(steps), f"{self.path.parent} has no checkpoint yet.")
+        existing = f"The steps in {self.path.parent} are {', '.join(map(str, steps))}."
+        if which == "last":
+            return steps[-1:]
+        if which == "best":
+            best = _best({step: self.notes(step) for step in steps})
+            return [steps[-1] if best is None else best]
+        if average := re.fullmatch("avg:([1-9][0-9]*)", which):
+            count = int(average[1])
+            require(count <= len(steps), f"There are not {count} checkpoints. {existing}")
+            return steps[-count:]
+        require(
+            which in map(str, steps),
+            f"There is no checkpoint {which}. {existing} You can also ask for best, last or avg:N.",
+        )
+        return [int(which)]
+
+    def notes(self, step: int) -> Notes:
+        return Notes(**self._manifest(step)["notes"])
+
+    def best_merit(self) -> float | None:
+        merits = [notes.merit for notes in self._readable().values() if notes.merit is not None]
+        return max(merits, default=None)
+
+    def verify(self, step: int, part: str = "") -> None:
+        """Raises Damaged unless each file, or each under `part`, is as it was saved."""
+        for name, checksum in self._manifest(step)["files"].items():
+            if name.startswith(part) and _checksum(self.folder(step) / name) != checksum:
+                raise self._damaged(step, name)
+
+    def commit(self, step: int, notes: Notes) -> None:
+        """Turns the arrays written under `partial(step)` into a checkpoint."""
+        partial = self.partial(step)
+        paths = sorted(path for path in partial.rglob("*") if path.is_file())
+        checksums = {path.relative_to(partial).as_posix(): _checksum(path) for path in paths}
+        manifest = {"step": step, "notes": notes._asdict(), "files": checksums}
+        files.write_json(partial / MANIFEST, manifest | {"checksum": _digest(manifest)})
+        partial.rename(self.folder(step))
+
+    def prune(self, keep: int) -> None:
+        """Keeps the latest `keep` of the scheduled checkpoints, the newest of all, and the best."""
+        notes = self._readable()
+        scheduled = [step for step in notes if notes[step].scheduled]
+        for step in set(notes) - {*scheduled[-keep:], max(notes), _best(notes)}:
+            shutil.rmtree(self.folder(step).rename(self.partial(step)))
+
+    def recover(self) -> None:
+        """Clears what a killed process left, and sets damaged checkpoints at the end aside."""
+        for leftover in self.path.glob(f"*{files.PARTIAL}*"):
+            shutil.rmtree(leftover)
+        damaged = []
+        for step in reversed(self.steps()):
+            try:
+                self.verify(step)
+                break
+            except Damaged:
+                damaged.append(step)
+        require(
+            not damaged or len(damaged) < len(self.steps()),
+            f"Every checkpoint in {self.path} is damaged, so the run cannot resume. Nothing was "
+            "touched. Restore one from a copy, or train again in a new --workdir.",
+        )
+        for step in damaged + sorted(set(self.steps()) - {*self._readable(), *damaged}):
+            places = (self.path / f"{step}.damaged{n or ''}" for n in itertools.count())
+            aside = self.folder(step).rename(next(p for p in places if not p.exists()))
+            log.warning(f"The checkpoint of step {step} is damaged. It is kept aside as {aside}.")
+
+    def _readable(self) -> dict[int, Notes]:
+        readable = {}
+        for step in self.steps():
+            try:
+                readable[step] = self.notes(step)
+            except Damaged:
+                continue
+        return readable
+
+    def _manifest(self, step: int) -> dict[str, Any]:
+        try:
+            manifest = json.loads((self.folder(step) / MANIFEST).read_bytes())
+            if manifest.pop("checksum") == _digest(manifest):
+                return manifest
+        except (FileNotFoundError, ValueError, KeyError):
+            pass
+        raise self._damaged(step, MANIFEST)
+
+    def _damaged(self, step: int, name: str) -> Damaged:
+        others = ", ".join(str(other) for other in self.steps() if other != step) or "none"
+        return Damaged(
+            f"The checkpoint of step {step} in {self.path.parent} is damaged: {name} is not as it "
+            f"was saved. Choose another with --checkpoint (other steps: {others})."
+        )
+
+
+def _best(notes: dict[int, Notes]) -> int | None:
+    """Among equals, the latest."""
+    scored = [(one.merit, step) for step, one in notes.items() if one.merit is not None]
+    return max(scored)[1] if scored else None
+
+
+def _digest(manifest: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(manifest, sort_keys=True).encode())
+
+
+def _checksum(path: Path) -> int | None:
+    try:
+        with path.open("rb") as file:
+            checksum = 0
+            while block := file.read(1 << 22):
+                checksum = zlib.crc32(block, checksum)
+            return checksum
+    except FileNotFoundError:
+        return None

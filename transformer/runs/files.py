@@ -1,0 +1,60 @@
+"""Writing a file so that it is whole or absent, whenever the process dies."""
+
+import contextlib
+import json
+import os
+import stat
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from transformer.console import log
+from transformer.errors import UserError
+
+PARTIAL = ".partial"  # The suffix of anything that is not yet whole.
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it has been written in full."""
+    path = path.resolve()
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    try:
+        with partial.open("wb") as file:
+            if path.exists():
+                partial.chmod(stat.S_IMODE(path.stat().st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode())
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UserError(f"{path} cannot be read ({error}). Restore it from a copy.") from None
+
+
+def save_beside_run(run: Path, name: str, text: str) -> str | None:
+    """Keeps an evaluation's output in the run folder, which may be read-only. Gives its path."""
+    path = run / "evaluations" / name
+    try:
+        path.parent.mkdir(exist_ok=True)
+        write_bytes(path, text.encode())
+    except OSError as error:
+        log.warning(f"{path} was not saved: {error.strerror}.")
+        return None
+    return str(path)

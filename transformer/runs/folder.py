@@ -1,0 +1,200 @@
+"""A run folder: what it says about itself, and whether a config may go on in it."""
+
+import contextlib
+import dataclasses
+import fnmatch
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+from ml_collections import ConfigDict
+
+from transformer.config import differences, flatten, from_dict, validate
+from transformer.data.vocabulary import Vocabulary, load_vocabulary
+from transformer.errors import RunBusy, UserError, require
+from transformer.runs import files
+from transformer.runs.checkpoints import Checkpoints
+
+FORMAT_VERSION = 1
+LOCK = ".lock"
+# What may differ when a run resumes. The data's paths may, because its hashes may not.
+FREE_TO_CHANGE = (
+    "mesh.*",
+    "data.dir",
+    "data.train",
+    "data.dev",
+    "data.test",
+    "data.encoding",
+    "model.kernels",
+    "model.remat",
+    "train.*_every",
+    "train.keep_checkpoints",
+    "train.micro_batch_tokens",
+    "train.profile_steps",
+    "train.steps",
+)
+# With the architecture and the vocabulary, these say what a checkpoint's arrays mean.
+MEANING = ("task", "data.source_lang", "data.target_lang", "data.labels")
+NOT_ARCHITECTURE = ("model.dtype", "model.kernels", "model.remat", "model.*dropout")
+
+
+@dataclasses.dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def open(cls, path: str | Path) -> "RunFolder":
+        """A folder that must hold a run."""
+        folder = cls(Path(path).expanduser())
+        require(
+            (folder.path / "run.json").is_file(),
+            f"{path} is not a run folder: "
+            + ("it has no run.json." if folder.path.exists() else "it does not exist."),
+        )
+        folder.record()
+        return folder
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.path / "checkpoints")
+
+    @property
+    def metrics_path(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    def record(self) -> dict[str, Any]:
+        """run.json: the format's version, the software, the devices and the data's hashes."""
+        record = files.read_json(self.path / "run.json")
+        version = record.get("format_version") if isinstance(record, dict) else None
+        if not isinstance(version, int):
+            raise UserError(
+                f"{self.path} holds a run.json from something else. Use another folder."
+            )
+        require(
+            version <= FORMAT_VERSION,
+            f"{self.path} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade transformer to open it.",
+        )
+        return record
+
+    def config(self) -> ConfigDict:
+        path = self.path / "config.json"
+        try:
+            config = from_dict(files.read_json(path))
+        except (TypeError, AttributeError) as error:
+            raise UserError(f"{path} is not a valid config: {error}") from None
+        validate(config)
+        return config
+
+    def vocabulary(self) -> Vocabulary:
+        return load_vocabulary(self.path)
+
+    def is_used(self) -> bool:
+        """Whether there is anything to lose. A start that failed early leaves nothing."""
+        has_metrics = self.metrics_path.is_file() and self.metrics_path.stat().st_size > 0
+        return has_metrics or bool(self.checkpoints.steps())
+
+    def is_finished(self) -> bool:
+        steps = self.checkpoints.steps()
+        return bool(steps) and steps[-1] >= self.config().train.steps
+
+    def check(self, config: ConfigDict, hashes: Mapping[str, str] | None = None) -> None:
+        """Raises unless training on this config and data may start or resume here."""
+        if not (self.path / "run.json").exists():
+            return self._check_empty()
+        record = self.record()
+        if not self.is_used():
+            return None
+        before = self.config()
+        changes = [
+            f"{name} was {old!r} and is now {new!r}"
+            for name, (old, new) in differences(before, config).items()
+            if not _matches(name, FREE_TO_CHANGE)
+        ]
+        changes += [
+            f"the text of the {split} data has changed"
+            for split, value in (hashes or {}).items()
+            if record["data_hashes"].get(split) != value
+        ]
+        require(
+            not changes,
+            f"{self.path} holds another run: {'; '.join(changes)}. Nothing was overwritten. "
+            "To start this one, give it a new --workdir.",
+        )
+        return self._check_steps(before, config)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held by the one process that may write. The system frees it if that process dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / LOCK, blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            message = f"Another process is training in {self.path}. Wait, or use another --workdir."
+            raise RunBusy(message) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def describe(self, config: ConfigDict, vocabulary: Vocabulary, record: dict[str, Any]) -> None:
+        """Writes everything but the weights. run.json is first: it marks the folder as ours."""
+        if self.is_used():
+            before = self.record()
+            record = before | {"resumed": [*before.get("resumed", []), record]}
+        files.write_json(self.path / "run.json", {"format_version": FORMAT_VERSION} | record)
+        files.write_json(self.path / "config.json", config.to_dict())
+        for stale in {path.name for path in self.path.glob("vocabulary.*")} - set(
+            vocabulary.files()
+        ):
+            (self.path / stale).unlink()
+        for name, content in vocabulary.files().items():
+            files.write_bytes(self.path / name, content)
+
+    def check_meaning(self, recorded: Mapping[str, Any], present: Mapping[str, Any]) -> None:
+        """Raises if the vocabulary or the config is no longer the one that made a checkpoint."""
+        for name, value in recorded.items():
+            now = present.get(name)
+            cause = f"config.json has {name}={now!r}, but they were trained with {value!r}"
+            cause = "the vocabulary is not the one they had" if name == "vocabulary" else cause
+            require(
+                now == value, f"{self.path} no longer matches its weights: {cause}. Restore it."
+            )
+
+    def _check_empty(self) -> None:
+        require(not self.path.is_file(), f"{self.path} is a file. Give --workdir a folder.")
+        others = [
+            p.name for p in self.path.glob("*") if p.name != LOCK and p.suffix != files.PARTIAL
+        ]
+        require(
+            not others,
+            f"{self.path} holds files that are not a run's, such as {min(others, default='')}. "
+            "Nothing was touched. Give --workdir a new or empty folder.",
+        )
+
+    def _check_steps(self, before: ConfigDict, config: ConfigDict) -> None:
+        old, new, schedule = before.train.steps, config.train.steps, config.optimizer.schedule
+        require(
+            new == old or schedule in ("inverse_sqrt", "constant"),
+            f"train.steps was {old:,} and is now {new:,}, but the {schedule} schedule decays to "
+            f"the last step, so {self.path} cannot go on. Train again in a new --workdir.",
+        )
+        reached = max(self.checkpoints.steps(), default=0)
+        require(new >= reached, f"train.steps is {new:,}, but {self.path} is at step {reached:,}.")
+
+
+def meaning(config: ConfigDict, vocabulary: Vocabulary) -> dict[str, Any]:
+    """What each checkpoint records, since arrays of the right shapes can mean something else."""
+    fields = flatten(config).items()
+    chosen = {k: v for k, v in fields if k in MEANING or is_architecture(k)}
+    return chosen | {"vocabulary": vocabulary.fingerprint}
+
+
+def is_architecture(name: str) -> bool:
+    return name.startswith("model.") and not _matches(name, NOT_ARCHITECTURE)
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)

@@ -1,0 +1,36 @@
+"""What run.json records about the software and the machine."""
+
+import importlib.metadata
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import jax
+
+PACKAGES = ("transformer", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "sentencepiece")
+SOURCE = Path(__file__).parents[2]
+
+
+def provenance() -> dict[str, Any]:
+    found = {
+        name: next(iter(importlib.metadata.distributions(name=name)), None) for name in PACKAGES
+    }
+    return {
+        "python": platform.python_version(),
+        "packages": {name: package.version for name, package in found.items() if package},
+        "git_commit": _commit(),
+        "devices": [device.device_kind for device in jax.devices()],
+        "hosts": jax.process_count(),
+    }
+
+
+def _commit() -> str | None:
+    """Of the checkout that this code runs from, with "-dirty" if it has changes."""
+    if not ((SOURCE / ".git").exists() and shutil.which("git")):
+        return None
+    command = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=40"]
+    return (
+        subprocess.run(command, cwd=SOURCE, capture_output=True, text=True).stdout.strip() or None
+    )

@@ -1,0 +1,64 @@
+"""The objective of any model that predicts a target's tokens one after another."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from transformer import ops
+from transformer.data.rows import Packed
+
+
+@dataclasses.dataclass(frozen=True)
+class NextToken:
+    """A batch is a tuple of packed sides, the target last: (source, target) in translation."""
+
+    model: nn.Module  # With a method `features(*sides, noise)`.
+    bos_id: int
+    sides: int = 2
+    smoothing: float = 0.0
+    rdrop: float = 0.0
+    kernels: str = "plain"
+
+    def init(self, key: PRNGKeyArray) -> Any:
+        one = jnp.ones((1, 1), int)
+        return self.model.init(key, *[Packed(one, one, 0 * one)] * self.sides)["params"]
+
+    def count(self, batch: tuple[Packed, ...]) -> Array:
+        return (batch[-1].segments > 0).sum()
+
+    def loss(self, params: Any, batch: tuple[Packed, ...], noise: ops.Noise | None) -> Array:
+        return self._losses(params, batch, noise).sum()
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def row_losses(self, params: Any, batch: tuple[Packed, ...]) -> Float[Array, " batch"]:
+        """Each row's loss, with no dropout."""
+        return self._losses(params, batch, None).sum(1)
+
+    def shifted(self, target: Packed) -> Packed:
+        """The decoder's input: each sentence one place to the right, behind the start token."""
+        earlier = jnp.roll(target.tokens, 1, axis=1)
+        return target._replace(tokens=jnp.where(target.positions == 0, self.bos_id, earlier))
+
+    def _losses(
+        self, params: Any, batch: tuple[Packed, ...], noise: ops.Noise | None
+    ) -> Float[Array, "batch length"]:
+        *sources, target = batch
+        inputs = (*sources, self.shifted(target))
+        features = functools.partial(self.model.apply, {"params": params}, method="features")
+        if self.rdrop and noise is not None:
+            # Each row twice over, side by side, so that both copies fall on one device.
+            twice = jax.tree.map(lambda x: jnp.repeat(x, 2, axis=0), inputs)
+            h, layer = features(*twice, noise._replace(first_row=2 * noise.first_row))
+            with jax.named_scope("loss"):
+                h = h.reshape(-1, 2, *h.shape[1:])
+                losses = ops.rdrop_loss(h, layer, target.tokens, self.smoothing, self.rdrop)
+        else:
+            h, layer = features(*inputs, noise)
+            with jax.named_scope("loss"):
+                losses = ops.cross_entropy(h, layer, target.tokens, self.smoothing, self.kernels)
+        return jnp.where(target.segments > 0, losses, 0.0)

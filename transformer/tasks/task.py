@@ -1,0 +1,100 @@
+"""What a task gives the training loop and the run folder."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+from flax import linen as nn
+from jaxtyping import Array, Float, PRNGKeyArray
+from ml_collections import ConfigDict
+
+from transformer.data.rows import Rows
+from transformer.data.vocabulary import Vocabulary
+from transformer.ops import Noise
+
+# spread(f, examples) is f(examples), a list with a result for each, worked out by all the hosts.
+Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
+
+
+def alone(f: Callable[[Sequence[Any]], list[Any]], examples: Sequence[Any]) -> list[Any]:
+    return f(examples)
+
+
+class Examples(Protocol):
+    """A corpus, ready to train on."""
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+    @property
+    def train(self) -> Rows: ...
+    @property
+    def dev(self) -> Any: ...
+    @property
+    def hashes(self) -> dict[str, str]: ...
+
+
+class Objective(Protocol):
+    """A model with its loss. Frozen and hashable: equal objectives share a compiled step."""
+
+    def init(self, key: PRNGKeyArray) -> Any:
+        """The model's parameters, as `init` boxes them with the names of their axes."""
+
+    def loss(self, params: Any, batch: Any, noise: Noise) -> Float[Array, ""]:
+        """Summed over the batch's predictions."""
+
+    def count(self, batch: Any) -> Array:
+        """How many predictions the batch holds."""
+
+
+@runtime_checkable
+class Counted(Protocol):
+    """In place of an objective: a model that is fitted at once instead of stepped."""
+
+    def fit(self, examples: Any) -> Any:
+        """A tree of 64-bit NumPy arrays, which the run folder keeps as the weights."""
+
+
+class Measured(NamedTuple):
+    metrics: dict[str, float]
+    samples: str = ""  # A few outputs, to read beside the figures.
+
+
+class Origin(NamedTuple):
+    """Where restored weights came from. Several steps were averaged."""
+
+    folder: Path
+    steps: tuple[int, ...]
+
+
+@dataclasses.dataclass
+class Predictor:
+    """A model with its weights and vocabulary. Each task's subclass adds what it can do."""
+
+    config: ConfigDict
+    vocabulary: Vocabulary = dataclasses.field(repr=False)
+    params: Any = dataclasses.field(repr=False)
+    origin: Origin | None = None
+
+    @property
+    def model(self) -> nn.Module:
+        raise NotImplementedError
+
+    def measure(self, examples: Any, spread: Spread = alone) -> Measured:
+        """What training logs on dev."""
+        raise NotImplementedError
+
+    def evaluate(self, split: str = "dev", data: str | None = None) -> dict[str, Any]:
+        """The full report on a split, or on the files that `data` names."""
+        raise NotImplementedError
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    resolve: Callable[[ConfigDict], None]  # Fills in the unset fields of the config's `data`.
+    prepare: Callable[[ConfigDict, Vocabulary | None], Examples]
+    objective: Callable[[ConfigDict, Vocabulary], Objective | Counted]
+    predictor: Callable[..., Predictor]  # Takes the fields of `Predictor`, in order.
+    criterion: str  # The dev metric that chooses the best checkpoint.
+    higher_is_better: bool
+    next_command: Callable[[ConfigDict, Path], str]  # What to suggest when training ends.

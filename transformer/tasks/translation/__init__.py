@@ -1,0 +1,52 @@
+"""Translation: an encoder-decoder on pairs of sentences, chosen by dev BLEU."""
+
+import shlex
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from transformer.data import corpora, parallel
+from transformer.data.vocabulary import Vocabulary
+from transformer.tasks.next_token import NextToken
+from transformer.tasks.task import Examples, Task
+from transformer.tasks.translation.model import build_model
+from transformer.tasks.translation.translator import Translator
+
+
+def _prepare(config: ConfigDict, vocabulary: Vocabulary | None) -> Examples:
+    examples = parallel.prepare(config.data, vocabulary, config.data.source_prefix)
+    # A dev set that cannot be scored is refused now, not at the first evaluation.
+    Translator(config, examples.vocabulary, params=None).encode_pairs(examples.dev)
+    return examples
+
+
+def _objective(config: ConfigDict, vocabulary: Vocabulary) -> NextToken:
+    return NextToken(
+        build_model(config, vocabulary.size, training=True),
+        vocabulary.bos_id,
+        smoothing=config.train.label_smoothing,
+        rdrop=config.train.rdrop,
+        kernels=config.model.kernels,
+    )
+
+
+def _next_command(config: ConfigDict, run: Path) -> str:
+    folder = shlex.quote(str(run))
+    if (
+        config.data.corpus == "phrases"
+        and not config.data.train
+        and config.data.source_lang == "es"
+    ):
+        return f'echo "el martes 3 de marzo de 2015" | transformer translate {folder}'
+    return f"transformer evaluate {folder}"
+
+
+TASK = Task(
+    resolve=corpora.resolve,
+    prepare=_prepare,
+    objective=_objective,
+    predictor=Translator,
+    criterion="bleu",
+    higher_is_better=True,
+    next_command=_next_command,
+)

@@ -1,0 +1,187 @@
+"""A translation model in use: text in, text and scores out."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from flax import linen as nn
+
+from transformer.console import log, progress
+from transformer.decoding.precision import for_decoding
+from transformer.decoding.scheduler import Found, Request, Scheduler
+from transformer.decoding.search import Search
+from transformer.decoding.stepper import Stepper
+from transformer.decoding.strategies import Sampling, Strategy, beam_search
+from transformer.errors import TrainingFailed, UserError
+from transformer.tasks import likelihood
+from transformer.tasks.next_token import NextToken
+from transformer.tasks.task import Measured, Predictor, Spread, alone
+from transformer.tasks.translation.model import build_model
+
+MAX_INPUT = 1024  # Tokens in a line to translate.
+MAX_SCORED = 4096  # Tokens in either side of a pair to score or evaluate.
+CHUNK = 10_000  # Lines that are sorted by length together, and so held in memory.
+
+Pairs = Sequence[tuple[str, str]]
+
+
+class Hypothesis(NamedTuple):
+    text: str
+    score: float  # What the search ranks by: `log_prob` under the length penalty.
+    log_prob: float  # In nats, with the end of sentence.
+    tokens: list[int]
+
+
+@dataclasses.dataclass
+class Translator(Predictor):
+    others: Sequence["Translator"] = ()  # The rest of an ensemble.
+
+    @functools.cached_property
+    def model(self) -> nn.Module:
+        return build_model(self.config, self.vocabulary.size)
+
+    def translate(self, lines: Iterable[str], **options: Any) -> list[str]:
+        """The best translation of each line. Takes the options of `stream`."""
+        return [found[0].text for found in self.stream(lines, **options)]
+
+    def n_best(self, lines: Iterable[str], n: int, **options: Any) -> list[list[Hypothesis]]:
+        """The n best translations of each line, best first."""
+        return list(self.stream(lines, n_best=n, **options))
+
+    def sample(
+        self,
+        lines: Iterable[str],
+        temperature: float = 1.0,
+        top_k: int = 0,
+        top_p: float = 1.0,
+        seed: int = 0,
+    ) -> list[str]:
+        """A random translation of each line, which depends on the seed and the line's number."""
+        return self.translate(lines, sampling=Sampling(1, temperature, top_k, top_p), seed=seed)
+
+    def stream(
+        self,
+        lines: Iterable[str],
+        *,
+        beam_size: int | None = None,
+        length_penalty: float | None = None,
+        n_best: int = 1,
+        sampling: Sampling | None = None,
+        seed: int = 0,
+        batch_size: int | None = None,
+        chunk: int = CHUNK,
+        max_tokens: int | None = None,
+    ) -> Iterator[list[Hypothesis]]:
+        """The hypotheses of each line in turn, `chunk` lines at a time. Unset: as in the config.
+
+        With `sampling`, the hypotheses are `n_best` independent draws.
+        """
+        decode = self.config.decode
+        strategy: Strategy
+        if sampling is None:
+            strategy = beam_search(decode.beam_size if beam_size is None else beam_size, n_best)
+        else:
+            strategy = dataclasses.replace(sampling, beams=n_best)
+        alpha = decode.length_penalty if length_penalty is None else length_penalty
+        scheduler = self._scheduler(strategy, alpha, batch_size)
+        for first, texts, sources in self.encode_chunks(lines, chunk, max_tokens):
+            requests = {
+                i: Request(source, len(source) + decode.extra_length, (seed % 2**32, first + i))
+                for i, source in enumerate(sources)
+                if texts[i].strip()
+            }
+            with progress("Translating", len(requests)) as advance:
+                results = scheduler.run(list(requests.values()), advance)
+            found = dict(zip(requests, results, strict=True))
+            self._check_endings([(first + i, requests[i], found[i]) for i in found])
+            for i in range(len(texts)):
+                yield [self._hypothesis(one) for one in found.get(i, [Found([], 0.0, 0.0)])]
+
+    def score(self, pairs: Pairs, first_line: int = 1) -> list[float]:
+        """log P(target | source) of each pair, in nats, with the end of sentence."""
+        if self.others:
+            raise UserError("An ensemble only translates. Score with one run at a time.")
+        objective = NextToken(self.model, self.vocabulary.bos_id)
+        return likelihood.log_probs(objective, self.params, self.encode_pairs(pairs, first_line))
+
+    def measure(self, examples: Pairs, spread: Spread = alone) -> Measured:
+        from transformer.tasks.translation import evaluation
+
+        return evaluation.measure(self, examples, spread)
+
+    def evaluate(
+        self, split: str = "dev", data: str | None = None, **options: Any
+    ) -> dict[str, Any]:
+        """BLEU, chrF, loss and more: see `evaluation.report`, whose options this takes."""
+        from transformer.tasks.translation import evaluation
+
+        return evaluation.report(self, split, data, **options)
+
+    def translate_all(self, lines: Sequence[str], **options: Any) -> list[str]:
+        """As `translate`, with the far higher limit of a test set, whose every line must count."""
+        return self.translate(lines, max_tokens=MAX_SCORED, **options)
+
+    @property
+    def max_input(self) -> int:
+        """The most tokens in a line to translate: fewer where a table of positions ends sooner."""
+        models = [member.config.model for member in (self, *self.others)]
+        tables = [m.max_positions - 1 for m in models if m.positions == "learned"]
+        return min([MAX_INPUT, *tables])
+
+    def encode_chunks(
+        self, lines: Iterable[str], chunk: int = CHUNK, max_tokens: int | None = None
+    ) -> Iterator[tuple[int, list[str], list[list[int]]]]:
+        """The number of each chunk's first line, its lines, and their ids."""
+        if isinstance(lines, str):
+            raise UserError("Give a list of lines, not one string: translate([text]).")
+        lines, prefix = iter(lines), self.config.data.source_prefix
+        for first in itertools.count(1, chunk):
+            if not (texts := list(itertools.islice(lines, chunk))):
+                return
+            prefixed = [prefix + text for text in texts]
+            yield first, texts, self._encode(prefixed, max_tokens or self.max_input, first)
+
+    def encode_pairs(self, pairs: Pairs, first: int = 1) -> tuple[list[list[int]], list[list[int]]]:
+        """The ids of the sources and of the targets, each with its end of sentence."""
+        sources = [self.config.data.source_prefix + source for source, _ in pairs]
+        targets = [target for _, target in pairs]
+        return self._encode(sources, MAX_SCORED, first), self._encode(targets, MAX_SCORED, first)
+
+    def _encode(self, lines: Sequence[str], most: int, first: int) -> list[list[int]]:
+        encoded = self.vocabulary.encode(lines)
+        for number, ids in enumerate(encoded, first):
+            if len(ids) > most:
+                raise UserError(
+                    f"Line {number:,} has {len(ids):,} tokens, and the limit is {most:,}. "
+                    "Split it into sentences."
+                )
+        return [[*ids, self.vocabulary.eos_id] for ids in encoded]
+
+    @functools.cached_property
+    def _decoding_params(self) -> Any:
+        return for_decoding(self.params, self.model.config.dtype)
+
+    def _scheduler(self, strategy: Strategy, alpha: float, batch_size: int | None) -> Scheduler:
+        members, v = (self, *self.others), self.vocabulary
+        stepper = Stepper(tuple(m.model for m in members), v.bos_id, v.eos_id, v.unwritable)
+        params = [member._decoding_params for member in members]
+        return Scheduler(Search(stepper, strategy, alpha), params, batch_size)
+
+    def _hypothesis(self, found: Found) -> Hypothesis:
+        # Byte pieces can spell a line break, which would put every later line out of step.
+        text = self.vocabulary.decode([found.tokens])[0].replace("\n", " ").replace("\r", " ")
+        return Hypothesis(text, found.score, found.log_prob, found.tokens)
+
+    def _check_endings(self, results: Sequence[tuple[int, Request, list[Found]]]) -> None:
+        if broken := [number for number, _, found in results if not found]:
+            raise TrainingFailed(
+                f"The model has diverged: its output for line {broken[0]:,} is not finite."
+            )
+        cut = [n for n, request, found in results if len(found[0].tokens) + 1 == request.limit]
+        if cut and self.origin:  # In the middle of training this is no news.
+            log.warning(
+                f"{len(cut):,} of the translations were ended at the input's length plus "
+                f"decode.extra_length, the first in line {cut[0]:,}."
+            )

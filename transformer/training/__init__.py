@@ -1,0 +1,1 @@
+"""The optimiser, the mesh, the jitted step and the one loop."""

@@ -1,0 +1,234 @@
+"""The one training loop: open the run folder, then step, log, evaluate and save."""
+
+import collections
+import contextlib
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
+
+from transformer.cache import keep_compiled_programs
+from transformer.console import log, progress
+from transformer.data.vocabulary import Vocabulary
+from transformer.errors import Interrupted
+from transformer.models.stacking import unstack_layers
+from transformer.runs import arrays, files
+from transformer.runs.checkpoints import Notes
+from transformer.runs.creation import write_finished_run
+from transformer.runs.folder import RunFolder, meaning
+from transformer.runs.metrics import MetricsLog, read_metrics
+from transformer.runs.provenance import provenance
+from transformer.tasks import find_task
+from transformer.tasks.task import Counted, Examples, Measured
+from transformer.training import failures, hosts, inherit, snapshots
+from transformer.training.feed import Feed
+from transformer.training.layout import count_parameters
+from transformer.training.mesh import make_mesh, sharding
+from transformer.training.optimizer import Numbers, Recipe
+from transformer.training.profile import profiled
+from transformer.training.resolve import resolved
+from transformer.training.step import State, Sums, Trainer, trainer_for
+from transformer.training.stopping import stop_requests
+from transformer.training.summary import SAMPLES
+from transformer.training.throughput import Throughput
+
+AHEAD = 2  # Steps queued on the device while the host prepares the next batch.
+
+
+def train_and_evaluate(config: ConfigDict, workdir: str | Path) -> dict[str, float]:
+    """Trains, or resumes, to the last step. Returns the last line of metrics.jsonl."""
+    keep_compiled_programs()
+    folder = RunFolder(Path(workdir).expanduser())
+    config = resolved(config, folder)
+    mesh = make_mesh(config.mesh)
+    folder.check(config)
+    with failures.explained(config, folder.path), contextlib.ExitStack() as held:
+        task = find_task(config.task)
+        examples = task.prepare(config, _given_vocabulary(config, folder))
+        objective = task.objective(config, examples.vocabulary)
+        hosts.wait_for_all("checked")
+        if hosts.is_first():
+            held.enter_context(folder.locked())
+            folder.check(config, examples.hashes)
+            folder.checkpoints.recover()
+        hosts.wait_for_all("opened")
+        step = max(folder.checkpoints.steps(), default=0)
+        if step:
+            recorded = folder.checkpoints.notes(step).meaning
+            folder.check_meaning(recorded, meaning(config, examples.vocabulary))
+        if step == config.train.steps:
+            log.info(f"The run in {folder.path} is already finished, at step {step:,}.")
+        elif isinstance(objective, Counted):
+            _fit(config, folder, examples, objective)
+        else:
+            Run(config, folder, examples, trainer_for(objective, Recipe.of(config), mesh)).train(
+                step
+            )
+        hosts.wait_for_all("finished")
+    return (read_metrics(folder.metrics_path) or [{}])[-1]
+
+
+def _given_vocabulary(config: ConfigDict, folder: RunFolder) -> Vocabulary | None:
+    if folder.is_used():
+        return folder.vocabulary()
+    return inherit.parent(config).vocabulary() if config.train.init_from else None
+
+
+def _fit(config: ConfigDict, folder: RunFolder, examples: Examples, counted: Counted) -> None:
+    if hosts.is_first():
+        params = counted.fit(examples)
+        predictor = find_task(config.task).predictor(config, examples.vocabulary, params)
+        dev = {f"dev/{name}": x for name, x in predictor.measure(examples.dev).metrics.items()}
+        record = {"data_hashes": examples.hashes}
+        write_finished_run(folder, config, examples.vocabulary, params, record, dev)
+
+
+class Run:
+    """One process's stretch of training, from a checkpoint or from the start."""
+
+    def __init__(
+        self, config: ConfigDict, folder: RunFolder, examples: Examples, trainer: Trainer
+    ) -> None:
+        self.config, self.folder, self.examples = config, folder, examples
+        self.task, self.trainer, mesh = find_task(config.task), trainer, trainer.mesh
+        self.feed = Feed(examples.train, config, mesh)
+        self.numbers = jax.device_put(Numbers.of(config), sharding(mesh))
+        self.throughput = Throughput(self.trainer.axes, mesh, 2 if config.train.rdrop else 1)
+        self.best = folder.checkpoints.best_merit()
+        self.saver = arrays.Saver()
+
+    def train(self, first: int) -> None:
+        devices = self.trainer.mesh.devices
+        log.info(
+            f"{f'Resuming from step {first:,}' if first else 'Training'} in {self.folder.path}: "
+            f"{count_parameters(self.trainer.axes):,} parameters on "
+            f"{devices.size} x {devices.flat[0].device_kind}."
+        )
+        with contextlib.ExitStack() as held:
+            should_stop, write = held.enter_context(stop_requests()), lambda _: None
+            if hosts.is_first():
+                record = provenance() | {"data_hashes": self.examples.hashes}
+                self.folder.describe(self.config, self.examples.vocabulary, record)
+                metrics = MetricsLog(self.folder.metrics_path, first)
+                write = held.enter_context(metrics).write
+            held.callback(self.saver.wait)
+            last = self._steps(first, write, should_stop)
+        if last < self.config.train.steps:
+            raise Interrupted(f"Stopped and saved at step {last:,}. The same command resumes.")
+
+    def _steps(
+        self,
+        first: int,
+        write: Callable[[dict[str, Any]], None],
+        should_stop: Callable[[int], bool],
+    ) -> int:
+        train, began = self.config.train, time.perf_counter()
+        take_step = self.trainer.compile(self.feed.batch(first), self.numbers)
+        state = jax.block_until_ready(self._initial_state(first))
+        log.info(f"Compiled and ready in {time.perf_counter() - began:.1f} s.")
+        queued: collections.deque[jax.Array] = collections.deque()
+        self.throughput.start(first)
+        with (
+            progress("Training", train.steps, first) as advance,
+            profiled(self.folder.path, first, train.profile_steps) as mark,
+        ):
+            for step in range(first + 1, train.steps + 1):
+                state, loss = take_step(state, self.feed.batch(step - 1), self.numbers)
+                queued.append(loss)
+                if len(queued) > AHEAD:
+                    queued.popleft().block_until_ready()
+                mark(step, loss)
+                stopping = should_stop(step)
+                state, record = self._after_step(state, step, write, stopping)
+                advance(note=_note(record))
+                if stopping:
+                    break
+        return step
+
+    def _initial_state(self, step: int) -> State:
+        if step:
+            return snapshots.restore(self.folder.checkpoints, step, self.trainer.abstract_state)
+        state = self.trainer.init(self.numbers.seed)
+        if not self.config.train.init_from:
+            return state
+        params = inherit.inherited_weights(self.config, self.examples.vocabulary, state.params)
+        del state  # Its optimiser's moments need not stay beside the new ones.
+        return self.trainer.init_from(params)
+
+    def _after_step(
+        self, state: State, step: int, write: Callable[[dict[str, Any]], None], stopping: bool
+    ) -> tuple[State, dict[str, float]]:
+        """Whatever is due. Metrics are written first: resuming cuts them back to a checkpoint."""
+        self.saver.check()
+        train = self.config.train
+        logs, evaluates, scheduled = (
+            step % every == 0 or step == train.steps
+            for every in (train.log_every, train.eval_every, train.checkpoint_every)
+        )
+        record, merit, saves = {}, None, scheduled or stopping
+        if (logs or evaluates or saves) and state.diverged_at:
+            raise failures.diverged(int(state.diverged_at))
+        if logs or evaluates:
+            state, record = self._drain_sums(state, step)
+        if (evaluates or saves) and not _all_finite(state.params):
+            raise failures.diverged(step)
+        if evaluates:
+            with self.throughput.paused():
+                dev, samples = self._evaluate(state, step)
+            record |= {f"dev/{name}": value for name, value in dev.items()}
+            merit = dev[self.task.criterion] * (1 if self.task.higher_is_better else -1)
+            if self.best is None or merit >= self.best:
+                self.best, saves = merit, True
+                if samples and hosts.is_first():
+                    files.write_bytes(self.folder.path / SAMPLES, samples.encode())
+        if record:
+            write({"step": step, **record})
+        if saves:
+            notes = Notes(meaning(self.config, self.examples.vocabulary), merit, scheduled)
+            snapshots.save(
+                self.saver, self.folder.checkpoints, state, notes, train.keep_checkpoints
+            )
+        return state, record
+
+    def _drain_sums(self, state: State, step: int) -> tuple[State, dict[str, float]]:
+        sums = Sums(*map(float, jax.device_get(state.sums)))
+        record = {
+            "loss": sums.loss / max(sums.tokens, 1),
+            "gradient_norm": sums.gradient_norm / sums.steps,
+            "learning_rate": float(self.trainer.recipe.rate(step, Numbers.of(self.config))),
+            **self.throughput.lap(step, sums.tokens / sums.steps),
+        }
+        zeros = jax.device_put(Sums(*np.zeros(4, np.float32)), self.trainer.shardings.sums)
+        return state._replace(sums=zeros), {f"train/{name}": x for name, x in record.items()}
+
+    def _evaluate(self, state: State, step: int) -> Measured:
+        params = _unstacked(hosts.to_one_device(state.weights))
+        predictor = self.task.predictor(self.config, self.examples.vocabulary, params)
+        dev, samples = predictor.measure(self.examples.dev, hosts.spread)
+        if not np.isfinite(list(dev.values())).all():
+            raise failures.diverged(step)
+        log.info(f"Step {step:,}: " + ", ".join(f"dev {k} {v:.4g}" for k, v in dev.items()))
+        return Measured(dev, samples)
+
+
+@jax.jit
+def _all_finite(params: Any) -> jax.Array:
+    return jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves(params)]).all()
+
+
+@jax.jit
+def _unstacked(weights: Any) -> Any:
+    return unstack_layers(weights, jnp.unstack)
+
+
+def _note(record: dict[str, float]) -> str | None:
+    if not record:
+        return None
+    share = record.get("train/share_of_peak")
+    note = f"loss {record['train/loss']:.3f}  {record['train/tokens_per_second']:,.0f} tokens/s"
+    return note + (f"  {share:.0%} of peak" if share else "")

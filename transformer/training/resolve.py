@@ -1,0 +1,31 @@
+"""From the config that a user wrote to the one that is run and recorded."""
+
+import copy
+
+import jax
+from ml_collections import ConfigDict
+
+from transformer.config import validate
+from transformer.runs.folder import RunFolder
+from transformer.tasks import find_task
+from transformer.training import inherit
+
+
+def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
+    """A valid copy in which every field that follows from others has its value."""
+    config = copy.deepcopy(config)
+    if config.train.init_from:
+        # A run that has begun no longer needs its parent.
+        source = folder if folder and folder.is_used() else inherit.parent(config)
+        inherit.take_architecture(config, source.config())
+    validate(config)
+    find_task(config.task).resolve(config.data)
+    model, optimizer, train = config.model, config.optimizer, config.train
+    model.d_key = model.d_key or model.d_model // model.num_heads
+    model.d_value = model.d_value or model.d_model // model.num_heads
+    model.max_positions = model.max_positions or config.data.max_length
+    if optimizer.learning_rate is None:
+        optimizer.learning_rate = (model.d_model * optimizer.warmup_steps) ** -0.5
+    if train.micro_batch_tokens is None:
+        train.micro_batch_tokens = 2048 if jax.default_backend() == "cpu" else 32_768
+    return config
