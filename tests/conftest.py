@@ -21,9 +21,9 @@ def pytest_configure(config):
         os.environ["TRANSFORMER_TEST_SCRATCH"] = scratch
         os.environ["TRANSFORMER_CACHE_DIR"] = os.environ.get("TRANSFORMER_TEST_CACHE", scratch)
 
-    from transformer.cache import keep_compiled_programs
+    from transformer.runtime import prepare_runtime
 
-    keep_compiled_programs()
+    prepare_runtime()
 
 
 @pytest.fixture(scope="session")

@@ -9,12 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from transformer.cache import keep_compiled_programs
 from transformer.config import with_changes
 from transformer.errors import UserError, require
 from transformer.models.stacking import unstack_layers
 from transformer.runs import arrays
 from transformer.runs.folder import RunFolder, meaning
+from transformer.runtime import prepare_runtime
 from transformer.tasks import find_task
 from transformer.tasks.task import Origin
 
@@ -33,7 +33,7 @@ def load(
     """
     if not isinstance(run, str | Path):
         return _ensemble([load(one, checkpoint, overrides) for one in run])
-    keep_compiled_programs()
+    prepare_runtime()
     path, checkpoint = split_run(run, checkpoint)
     folder = RunFolder.open(path)
     config, vocabulary = with_changes(folder.config(), overrides or {}), folder.vocabulary()

@@ -10,12 +10,14 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from transformer.errors import require
+from transformer.runtime import prepare_runtime
 
 
 def connect(
     coordinator: str | None = None, num_processes: int | None = None, process_id: int | None = None
 ) -> None:
     """Joins the other hosts: as the arguments say, or else as Slurm or a TPU pod does."""
+    prepare_runtime()
     given = [value is not None for value in (coordinator, num_processes, process_id)]
     if any(given):
         require(all(given), "Give --coordinator, --num-processes and --process-id together.")

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from transformer.cache import keep_compiled_programs
 from transformer.console import log, progress
 from transformer.data.vocabulary import Vocabulary
 from transformer.errors import Interrupted
@@ -23,6 +22,7 @@ from transformer.runs.creation import write_finished_run
 from transformer.runs.folder import RunFolder, meaning
 from transformer.runs.metrics import MetricsLog, read_metrics
 from transformer.runs.provenance import provenance
+from transformer.runtime import prepare_runtime
 from transformer.tasks import find_task
 from transformer.tasks.task import Counted, Examples, Measured
 from transformer.training import failures, hosts, inherit, snapshots
@@ -42,7 +42,7 @@ AHEAD = 2  # Steps queued on the device while the host prepares the next batch.
 
 def train_and_evaluate(config: ConfigDict, workdir: str | Path) -> dict[str, float]:
     """Trains, or resumes, to the last step. Returns the last line of metrics.jsonl."""
-    keep_compiled_programs()
+    prepare_runtime()
     folder = RunFolder(Path(workdir).expanduser())
     config = resolved(config, folder)
     mesh = make_mesh(config.mesh)
