@@ -1,0 +1,240 @@
+"""Exports, run by the toolkits that they are for."""
+
+import contextlib
+import dataclasses
+import json
+import re
+import sys
+
+import jax
+import numpy as np
+import pytest
+from flax import linen as nn
+
+from tests.support import random_params, sentences, small_config, spawn
+from transformer.config import with_changes
+from transformer.data.packing import pad
+from transformer.errors import UserError
+from transformer.interop.export import export_ctranslate2, export_huggingface
+from transformer.tasks.translation.translator import Translator
+
+BIASES = {"attention_bias": True, "output_bias": True}
+T5 = {"norm": "pre", "norm_kind": "rms", "positions": "relative", "feed_forward_bias": False}
+IN_BOTH = {
+    "paper": {},
+    "pre-norm": {"norm": "pre", "activation": "gelu"} | BIASES,
+    "marian": {"positions": "sinusoidal_halves", "activation": "swish"} | BIASES,
+    "narrow heads": {"d_key": 4, "d_value": 6, "scale_embeddings": False} | BIASES,
+    "learned, untied": {"positions": "learned", "tie_embeddings": False},
+    "pre-norm, learned, untied": {"norm": "pre", "positions": "learned", "tie_embeddings": False},
+    "bart": {"embedding_norm": True, "positions": "learned", "activation": "gelu_tanh"},
+    "mbart": {"embedding_norm": True, "norm": "pre", "tie_embeddings": False},
+    "t5": T5 | {"scale_embeddings": False, "norm_epsilon": 1e-2, "d_key": 12},
+    "t5, scaled": T5 | {"gated": True, "activation": "swish"},
+    "t5, untied": T5 | {"gated": True, "activation": "gelu", "tie_embeddings": False},
+}
+# By what transformers' refusal says.
+IN_CTRANSLATE2 = {
+    "model.positions=rotary": {"positions": "rotary", "d_value": 12},
+    "model.norm=pre, not post": {"positions": "relative"},
+    "model.norm_kind=layer, not rms": {"norm_kind": "rms"},
+    "model.norm_epsilon=1e-05, not 0.01": {"norm_epsilon": 1e-2},
+    "model.gated=False, not True": {"gated": True},
+    "model.d_key=8, not 12": {"d_key": 12},
+    "model.num_heads": {"num_heads": 3, "d_key": 4, "d_value": 4},
+}
+
+
+def variants(models, quick):
+    return pytest.mark.parametrize(
+        "fields",
+        [
+            pytest.param(fields, id=name, marks=() if name in quick else pytest.mark.slow)
+            for name, fields in models.items()
+        ],
+    )
+
+
+def random_translator(vocabulary, fields):
+    fields = {"norm": "post", "decoder_layers": 2, "max_positions": 64} | fields
+    config = small_config(**{f"model.{name}": value for name, value in fields.items()})
+    translator, one = Translator(config, vocabulary, None), pad([[3]], 1, 1)
+    translator.params = random_params(translator.model, one, one)
+    return translator
+
+
+def full_pass(translator):
+    """Random sources and targets, and the logits at each of the targets' places."""
+    v = translator.vocabulary
+    sources, targets = sentences([30, 9], 200, seed=1), sentences([7, 30], 200, seed=2)
+    sources, targets = ([[t + 300 for t in s[:-1]] + s[-1:] for s in x] for x in (sources, targets))
+    inputs = pad(sources, 2, 30), pad([[v.bos_id, *target[:-1]] for target in targets], 2, 30)
+    logits = jax.jit(translator.model.apply)({"params": translator.params}, *inputs)
+    return sources, targets, inputs, np.array(logits)
+
+
+def readme_translate(folder):
+    """The function that the folder's own README.md defines."""
+    code, names = re.search(r"```python\n(.*)```", (folder / "README.md").read_text(), re.S)[1], {}
+    with contextlib.chdir(folder):
+        exec(code, names)
+    return names["translate"]
+
+
+@pytest.fixture(scope="module")
+def ctranslate2():
+    return pytest.importorskip("ctranslate2")
+
+
+@pytest.fixture(scope="module")
+def transformers():
+    pytest.importorskip("torch")
+    return pytest.importorskip("transformers")
+
+
+@pytest.fixture(scope="module")
+def greedy(translator, dev_pairs):
+    sources = [source for source, _ in dev_pairs[:16]]
+    return sources, translator.translate(sources, beam_size=1)
+
+
+@variants(IN_BOTH | IN_CTRANSLATE2, quick=["paper"])
+def test_ctranslate2_gives_each_token_our_probability(ctranslate2, translator, tmp_path, fields):
+    ours, v = random_translator(translator.vocabulary, fields), translator.vocabulary
+    sources, targets, _, logits = full_pass(ours)
+    logits[..., v.unwritable] = -np.inf
+    export_ctranslate2(ours, tmp_path)
+    pieces = ([v.pieces(ids[:-1]) for ids in side] for side in (sources, targets))
+    results = ctranslate2.Translator(str(tmp_path)).score_batch(*pieces)
+    for result, target, expected in zip(results, targets, nn.log_softmax(logits), strict=True):
+        expected = np.array(expected)[range(len(target)), target]
+        np.testing.assert_allclose(result.log_probs, expected, atol=1e-4)
+
+
+@variants(IN_BOTH, quick=["paper"])
+def test_transformers_gives_our_logits_even_once_saved_again(
+    transformers, translator, tmp_path, fields, capfd
+):
+    import torch
+
+    ours = random_translator(translator.vocabulary, fields)
+    *_, (source, target), logits = full_pass(ours)
+    export_huggingface(ours, tmp_path / "export")
+    load = transformers.AutoModelForSeq2SeqLM.from_pretrained
+    model, report = load(tmp_path / "export", output_loading_info=True)
+    assert not any(report.values())
+    models = [model]
+    if "save_pretrained leaves them out" not in capfd.readouterr().err:
+        model.save_pretrained(tmp_path / "again")
+        models.append(load(tmp_path / "again"))
+    inputs = [torch.tensor(x).long() for x in (source.tokens, source.segments, target.tokens)]
+    for model in models:
+        theirs, real = model(*inputs).logits.detach().numpy(), target.segments > 0
+        np.testing.assert_allclose(theirs[real], logits[real], atol=1e-4)
+
+
+@pytest.mark.parametrize("message", IN_CTRANSLATE2)
+def test_what_transformers_cannot_express_is_named(translator, tmp_path, message):
+    ours = random_translator(translator.vocabulary, IN_CTRANSLATE2[message])
+    with pytest.raises(UserError, match=re.escape(message)):
+        export_huggingface(ours, tmp_path / "a" / "b")
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("format", ["ctranslate2", "huggingface"])
+def test_the_command_writes_a_folder_that_translates_as_we_do(
+    request, command, trained_run, greedy, tmp_path, format
+):
+    request.getfixturevalue("transformers" if format == "huggingface" else format)
+    folder = tmp_path / "new" / "export"
+    assert command("export", trained_run, "--format", format, "--output", folder)[:2] == (0, "")
+    sources, expected = greedy
+    assert readme_translate(folder)(sources, beam_size=1) == expected
+
+
+def test_int8_is_smaller_and_translates_much_the_same(ctranslate2, translator, greedy, tmp_path):
+    before = jax.tree.map(np.array, translator.params)
+    for quantization in "float32", "int8":
+        export_ctranslate2(translator, tmp_path / quantization, quantization)
+    full, small = ((tmp_path / name / "model.bin").stat().st_size for name in ("float32", "int8"))
+    assert small < full / 2
+    sources, expected = greedy
+    assert np.mean(np.equal(readme_translate(tmp_path / "int8")(sources, 1), expected)) >= 0.75
+    jax.tree.map(np.testing.assert_array_equal, before, translator.params)
+
+
+@pytest.mark.parametrize("beam_size", [1, 4])
+@pytest.mark.parametrize("export", [export_ctranslate2, export_huggingface])
+def test_an_export_writes_no_banned_token_and_no_empty_line(
+    ctranslate2, transformers, translator, tmp_path, export, beam_size
+):
+    ours, v = random_translator(translator.vocabulary, {"output_bias": True}), translator.vocabulary
+    ours.config = with_changes(ours.config, {"decode.extra_length": 5})
+    bias, [[word]] = np.zeros(v.size, np.float32), v.encode(["de"])
+    bias[list(v.unwritable)], bias[v.eos_id], bias[word] = 90, 60, 30
+    ours.params["embeddings"]["bias"] = bias
+    export(ours, tmp_path)
+    assert readme_translate(tmp_path)(["hace 12 horas"], beam_size) == ["de"]
+
+
+def test_the_tokeniser_gives_our_ids_and_text(transformers, translator, dev_pairs, tmp_path):
+    export_huggingface(translator, tmp_path)
+    tokenizer, v = transformers.AutoTokenizer.from_pretrained(tmp_path), translator.vocabulary
+    lines = [text for pair in dev_pairs for text in pair]
+    lines += [
+        "",
+        " ",
+        "  a  b ",
+        "a </s> <s><pad> <unk> <0x41>",
+        "猫 🙂\t.",
+        "mie\u0301rcoles , 000000",
+    ]
+    ids = tokenizer(lines).input_ids
+    assert ids == [[*line, v.eos_id] for line in v.encode(lines)]
+    assert tokenizer.batch_decode(ids, skip_special_tokens=True) == v.decode(v.encode(lines))
+
+
+def test_the_search_settings_and_the_prefix_go_with_the_model(translator, tmp_path, capfd):
+    changes = {"decode.beam_size": 3, "decode.length_penalty": 0.9, "data.source_prefix": "it's: "}
+    config = with_changes(translator.config, changes)
+    export_huggingface(dataclasses.replace(translator, config=config), tmp_path)
+    search = json.loads((tmp_path / "generation_config.json").read_text())
+    assert (search["num_beams"], search["length_penalty"]) == (3, 0.9)
+    assert """"it's: " + line""" in (tmp_path / "README.md").read_text()
+    assert "before every source" in capfd.readouterr().err
+
+
+def test_a_used_folder_or_a_file_is_left_alone(command, trained_run, tmp_path):
+    (tmp_path / "config.json").write_text("mine")
+    for output in tmp_path, tmp_path / "config.json":
+        status, _, err = command("export", trained_run, "--format=huggingface", "--output", output)
+        assert status == 2 and "already exists" in err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_what_cannot_be_exported_is_refused(
+    command, trained_run, translator, tmp_path, monkeypatch
+):
+    flags = "--format=huggingface", "--quantization=int8", "--output", tmp_path
+    assert "needs --format ctranslate2" in command("export", trained_run, *flags)[2]
+    with pytest.raises(UserError, match="ensemble"):
+        export_huggingface(dataclasses.replace(translator, others=[translator]), tmp_path)
+    other = dataclasses.replace(translator)
+    other.model = nn.GRUCell(4)
+    with pytest.raises(UserError, match="Only a Transformer"):
+        export_huggingface(other, tmp_path)
+    with pytest.raises(UserError, match="Did you mean int8"):
+        export_ctranslate2(translator, tmp_path, "int4")
+    monkeypatch.setitem(sys.modules, "ctranslate2", None)
+    with pytest.raises(UserError, match="pip install ctranslate2"):
+        export_ctranslate2(translator, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("format", ["ctranslate2", "huggingface"])
+def test_exporting_needs_no_torch(ctranslate2, trained_run, tmp_path, format):
+    for name in "torch", "transformers":
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    argv = "export", trained_run, "--format", format, "--output", tmp_path / "export"
+    process = spawn(*argv, env={"PYTHONPATH": str(tmp_path)})
+    assert b"Exported" in process.communicate()[1]
