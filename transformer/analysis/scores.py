@@ -1,4 +1,4 @@
-"""BLEU and chrF, from sacreBLEU."""
+"""Scores that are kept example by example: BLEU and chrF, from sacreBLEU, and plain ratios."""
 
 import itertools
 import re
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.metrics.base import Metric
 from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
@@ -46,6 +46,20 @@ class Scored(NamedTuple):
     def score_of(self, sentences: Any) -> float:
         counts = self.statistics[sentences].sum(0).tolist()
         return self.metric._compute_score_from_stats(counts).score
+
+
+class Ratio(NamedTuple):
+    """A loss (nats over tokens) or an accuracy (correct over all), example by example."""
+
+    statistics: Float[np.ndarray, "examples 2"]
+
+    @property
+    def score(self) -> float:
+        return self.score_of(slice(None))
+
+    def score_of(self, examples: Any) -> float:
+        above, below = self.statistics[examples].sum(0, dtype=np.float64)
+        return float(above / max(below, 1))
 
 
 def by_length(scored: Scored, sources: Sequence[str], language: str) -> list[dict[str, Any]]:

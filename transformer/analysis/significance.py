@@ -1,21 +1,23 @@
-"""How much a score owes to the choice of test sentences, by bootstrap resampling (Koehn, 2004)."""
+"""How much a score owes to chance: to the test sentences (Koehn, 2004), and to the seeds."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
 
-from transformer.analysis.scores import Scored
+from transformer.analysis.scores import Ratio, Scored
 
 RESAMPLES, SEED = 1000, 12345  # sacreBLEU's.
 
-
-def interval(scored: Scored) -> list[float]:
-    """The 95% interval."""
-    return np.percentile(_resampled([scored]), [2.5, 97.5]).tolist()
+System = Scored | Ratio
 
 
-def paired_p_value(a: Sequence[Scored], b: Sequence[Scored]) -> float:
+def interval(*systems: System) -> list[float]:
+    """The 95% interval of a system's score, or of several systems' mean score."""
+    return np.percentile(_resampled(systems), [2.5, 97.5]).tolist()
+
+
+def paired_p_value(a: Sequence[System], b: Sequence[System]) -> float:
     """sacreBLEU's paired bootstrap test, between the mean scores of two groups of systems.
 
     Ties count here, so identical outputs give 1, where sacreBLEU gives 0.001.
@@ -25,7 +27,27 @@ def paired_p_value(a: Sequence[Scored], b: Sequence[Scored]) -> float:
     return (int((gaps - gaps.mean() >= observed).sum()) + 1) / (RESAMPLES + 1)
 
 
-def _resampled(systems: Sequence[Scored]) -> Float[np.ndarray, " resamples"]:
+def seed_p_value(a: Sequence[float], b: Sequence[float]) -> float | None:
+    """Welch's two-sided t-test between the scores of two groups of seeds.
+
+    A side with one seed is taken to vary as the other does. With one seed a side there is no test.
+    """
+    from scipy import stats
+
+    if len(a) == len(b) == 1:
+        return None
+    if np.ptp(a) == np.ptp(b) == 0:  # As with counted models, which no seed changes.
+        return float(a[0] == b[0])
+    left, right = ((np.mean(x), spread(x) or 0.0, len(x)) for x in (a, b))
+    return float(stats.ttest_ind_from_stats(*left, *right, equal_var=1 in (len(a), len(b))).pvalue)
+
+
+def spread(scores: Sequence[float]) -> float | None:
+    """The sample's standard deviation."""
+    return float(np.std(scores, ddof=1)) if len(scores) > 1 else None
+
+
+def _resampled(systems: Sequence[System]) -> Float[np.ndarray, " resamples"]:
     """The systems' mean score on each resampled test set. Every call draws the same sets."""
     rng, size = np.random.default_rng(SEED), len(systems[0].statistics)
     draws = (rng.choice(size, size) for _ in range(RESAMPLES))

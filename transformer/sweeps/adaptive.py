@@ -1,0 +1,138 @@
+"""A search that Optuna steers. Its study is a journal in the folder that the workers share."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from transformer.console import log
+from transformer.errors import UserError, require
+from transformer.runs.metrics import read_metrics
+from transformer.sweeps import report, worker
+from transformer.sweeps.folder import lock
+from transformer.sweeps.space import Adaptive, Point, Uniform, is_whole
+from transformer.sweeps.trials import Trial, check_data, make_trial
+from transformer.tasks import find_task
+
+try:
+    import optuna
+    from optuna.storages.journal import JournalFileBackend, JournalStorage
+    from optuna.trial import FrozenTrial, TrialState
+except ModuleNotFoundError:
+    raise UserError('An adaptive search needs Optuna: pip install ".[search]"') from None
+
+JOURNAL, STUDY = "optuna.log", "sweep"
+CORNERS = 256  # The most combinations of extremes that are validated before the search.
+
+
+@dataclasses.dataclass
+class Search:
+    config: ConfigDict
+    space: Adaptive
+    workdir: Path
+    overrides: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        ranges = self.space.ranges
+        for field in "task", *self.overrides:
+            require(field not in ranges, f"{field} cannot be searched here. Take it out.")
+        ends = ((x.low, x.high) if isinstance(x, Uniform) else x for x in ranges.values())
+        for corner in itertools.islice(itertools.product(*ends), CORNERS):
+            self._trial(dict(zip(ranges, corner, strict=True)))
+        self.task = find_task(self.config.task)
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+    def trials(self) -> list[Trial]:
+        """Those chosen so far. A point that was chosen twice is one trial."""
+        if not (self.workdir / JOURNAL).exists():
+            return []
+        chosen = (
+            self._trial(one.params)
+            for one in self._study().trials
+            if one.state != TrialState.FAIL and len(one.params) == len(self.space.ranges)
+        )
+        return list({trial.name: trial for trial in chosen}.values())
+
+    def work(self, most: int) -> None:
+        """Takes up what dead workers left, then asks for more, until `most` have been trained."""
+        study, seen, trained = self._study(), set(), 0
+        while trained < most and (asked := self._next(study, seen)):
+            seen.add(asked.number)
+            try:
+                trial = self._trial(asked.params)
+            except UserError as error:  # Valid at the ends of its ranges, but not in between.
+                log.warning(f"{error} It is left out.")
+                study.tell(asked, state=TrialState.FAIL, skip_if_finished=True)
+                continue
+            check_data([trial])
+            trained += worker.attempt(trial, on_metrics=self._judge(asked, trial))
+            if trial.ending():
+                # Optuna learns to avoid what was pruned, but ignores what failed.
+                study.tell(asked, state=TrialState.PRUNED, skip_if_finished=True)
+            elif trial.is_finished():
+                score = report.best_score(trial, read_metrics(trial.folder.metrics_path))
+                study.tell(asked, score, skip_if_finished=True)
+
+    def _study(self) -> optuna.Study:
+        space, ranges = self.space, repr(dict(self.space.ranges))
+        median = optuna.pruners.MedianPruner(space.startup)
+        with lock(self.workdir, "study"):
+            study = optuna.create_study(
+                storage=JournalStorage(JournalFileBackend(str(self.workdir / JOURNAL))),
+                study_name=STUDY,
+                direction="maximize" if self.task.higher_is_better else "minimize",
+                pruner=median if space.prune else optuna.pruners.NopPruner(),
+                load_if_exists=True,
+            )
+            if not study.trials:
+                study.set_user_attr("ranges", ranges)
+        require(
+            study.user_attrs["ranges"] == ranges,
+            f"{self.workdir} holds a search over {study.user_attrs['ranges']}. For other ranges, "
+            "give a new --workdir.",
+        )
+        return study
+
+    def _next(self, study: optuna.Study, seen: set[int]) -> optuna.Trial | None:
+        with lock(self.workdir, "study"):
+            past: list[FrozenTrial] = study.trials
+            running = [x for x in past if x.state == TrialState.RUNNING and x.number not in seen]
+            if not running and len(past) >= self.space.count:
+                return None
+            # Seeded by the trial's number, so that a resumed search does not draw the same again.
+            study.sampler = optuna.samplers.TPESampler(
+                n_startup_trials=self.space.startup,
+                constant_liar=True,
+                seed=(self.space.seed * 1_000_003 + len(past)) % 2**32,
+            )
+            asked = optuna.Trial(study, running[0]._trial_id) if running else study.ask()
+            for field, among in self.space.ranges.items():
+                if field in asked.params:
+                    continue
+                if not isinstance(among, Uniform):
+                    asked.suggest_categorical(field, among)
+                elif is_whole(field):
+                    asked.suggest_int(field, int(among.low), int(among.high), log=among.log)
+                else:
+                    asked.suggest_float(field, among.low, among.high, log=among.log)
+            return asked
+
+    def _trial(self, params: Mapping[str, Any]) -> Trial:
+        values = {
+            field: x.rounded(field, params[field]) if isinstance(x, Uniform) else params[field]
+            for field, x in self.space.ranges.items()
+        }
+        return make_trial(self.config, Point(values, values), self.workdir, self.overrides)
+
+    def _judge(self, asked: optuna.Trial, trial: Trial) -> Any:
+        def judge(record: dict[str, Any]) -> None:
+            step, score = record["step"], record.get(f"dev/{self.task.criterion}")
+            if score is not None:
+                asked.report(score, step)
+                if step < trial.config.train.steps and asked.should_prune():
+                    raise worker.Pruned(f"At step {step:,} it was behind the median on dev.")
+
+        return judge

@@ -1,0 +1,106 @@
+"""A sweep's trials, ranked by the dev scores in their metrics. No weights are read."""
+
+import json
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
+from transformer.analysis import comparing
+from transformer.analysis.comparison import SCORES, Comparison, History, Row, mean_and_spread
+from transformer.config import flatten
+from transformer.errors import require
+from transformer.runs import files
+from transformer.runs.metrics import read_metrics
+from transformer.sweeps.space import VARIANT
+from transformer.sweeps.trials import Trial, short, title
+from transformer.tasks import find_task
+
+TABLES = {"report.csv": "csv", "report.md": "markdown", "report.tex": "latex"}
+
+
+def rank(trials: Sequence[Trial]) -> Comparison:
+    """A row for each setting, best first, held against the baseline or else against the best."""
+    task = find_task(trials[0].config.task)
+    criterion, sign = task.criterion, 1 if task.higher_is_better else -1
+    axes = list(dict.fromkeys(name for t in trials for name in t.point.axes if name != "seed"))
+    fields = dict.fromkeys(name for t in trials for name in t.point.changes if name != "seed")
+    rows: dict[str, Row] = {}
+    baseline, yardsticks, remarks, waiting = None, {}, [], 0
+    for trial in trials:
+        row = _row(trial, axes, list(fields))
+        row = rows.setdefault(row.label, row)
+        row.histories.append(history := read_metrics(trial.folder.metrics_path))
+        if ending := trial.ending():
+            remarks.append(f"{trial.name} {ending['state']}: {ending['reason'].split('. ')[0]}.")
+        if not ending and (score := best_score(trial, history)) is not None:
+            row.add(str(trial.folder.path), {criterion: score})
+            dev = {"dev data": trial.folder.record()["data_hashes"].get("dev")}
+            yardsticks[trial.name] = comparing.yardstick(trial.config, trial.folder) | dev
+            if VARIANT in trial.point.axes and trial.point.changes.keys() <= {"seed"}:
+                baseline = baseline or row
+        else:
+            row.missing += 1
+            waiting += not ending
+
+    scored = [row for row in rows.values() if row.runs]
+    if reason := comparing.mismatch(yardsticks):
+        remarks.insert(0, f"Not ranked: {reason}, so their scores cannot be compared.")
+    else:
+        scored.sort(key=lambda row: -sign * statistics.fmean(row.scores[criterion]))
+        for place, row in enumerate(scored, 1):
+            row.columns["rank"] = place
+    if waiting:
+        remarks.append(f"{waiting} of {len(trials)} trials have not finished.")
+    remarks.insert(0, f"A trial's score is its best dev {SCORES[criterion][0]}.")
+    ordered = scored + [row for row in rows.values() if not row.runs]
+    reference = None if reason or not scored else baseline or scored[0]
+    role = "baseline" if baseline else "best"
+    return Comparison("dev", criterion, task.higher_is_better, ordered, reference, role, remarks)
+
+
+def best_score(trial: Trial, history: History) -> float | None:
+    """That of the best checkpoint, if the metrics reach the last step."""
+    task = find_task(trial.config.task)
+    if not history or history[-1]["step"] < trial.config.train.steps:
+        return None
+    scores = [line[name] for line in history if (name := f"dev/{task.criterion}") in line]
+    return max(scores) if task.higher_is_better else min(scores)
+
+
+def score_winner(ranking: Comparison, trials: Sequence[Trial]) -> Comparison:
+    """The first row on the test split. No other row is ever shown that split."""
+    require(
+        all(trial.state() not in ("new", "begun") for trial in trials),
+        "--test needs every trial to have ended, with its checkpoints. Ask again once they have.",
+    )
+    require(ranking.reference is not None, "--test needs a winner, and this sweep has no ranking.")
+    winner, data = ranking.rows[0], trials[0].config.data
+    test = comparing.compare(winner.runs, "test", overrides={"data.dir": data.dir})
+    scores = test.rows[0].scores
+    figures = ", ".join(
+        f"{SCORES[name][0]} {mean_and_spread(name, scores[name])}" for name in scores
+    )
+    ranking.remarks += [f"The winner, {winner.label}, on test: {figures}.", *test.remarks]
+    return test
+
+
+def save(ranking: Comparison, test: Comparison | None, workdir: Path) -> None:
+    from transformer.analysis import plots
+
+    files.write_bytes(workdir / "report.json", (as_json(ranking, test) + "\n").encode())
+    for name, style in TABLES.items():
+        files.write_bytes(workdir / name, (ranking.render(style) + "\n").encode())
+    files.write_bytes(workdir / "curves.png", plots.picture(plots.learning_curves(ranking)))
+    files.write_bytes(workdir / "fields.png", plots.picture(plots.scores_by_field(ranking)))
+
+
+def as_json(ranking: Comparison, test: Comparison | None) -> str:
+    return json.dumps(ranking.to_dict() | {"test": test.results[0] if test else None})
+
+
+def _row(trial: Trial, axes: Sequence[str], fields: Sequence[str]) -> Row:
+    own, values = trial.point.axes, flatten(trial.config)
+    label = title({name: value for name, value in own.items() if name != "seed"}, ", ")
+    shown = {short(name): own.get(name, values.get(name)) for name in axes} or {VARIANT: label}
+    chosen = [name for name in fields if name in trial.point.changes]
+    return Row(label, {"rank": None} | shown, {name: values[name] for name in fields}, chosen)

@@ -1,0 +1,149 @@
+"""What a sweep tries: grids, named variants, random draws and seeds, crossed and chained."""
+
+import dataclasses
+import math
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from transformer.config import default_config, flatten
+from transformer.errors import require
+
+VARIANT = "variant"
+
+
+@dataclasses.dataclass(frozen=True)
+class Point:
+    """One trial's departure from the config."""
+
+    changes: dict[str, Any]  # By dotted name.
+    axes: dict[str, Any]  # What it is called by: its variant's name, and its swept fields' values.
+
+    def crossed(self, other: "Point") -> "Point":
+        both = sorted(self.changes.keys() & other.changes.keys())
+        require(not both, f"The sweep sets {', '.join(both)} twice in one trial. Keep one.")
+        names = [point.axes[VARIANT] for point in (self, other) if VARIANT in point.axes]
+        variant = {VARIANT: "+".join(names)} if names else {}
+        return Point(self.changes | other.changes, self.axes | other.axes | variant)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    """`a * b` tries every combination; `a + b` tries one and then the other."""
+
+    points: tuple[Point, ...] = (Point({}, {}),)
+
+    def __mul__(self, other: "Sweep") -> "Sweep":
+        require(isinstance(other, Sweep), "Only grid, variants, draws and seeds can be crossed.")
+        return Sweep(tuple(a.crossed(b) for a in self.points for b in other.points))
+
+    def __add__(self, other: "Sweep") -> "Sweep":
+        require(isinstance(other, Sweep), "Only grid, variants, draws and seeds can be chained.")
+        return Sweep(self.points + other.points)
+
+    def without(self, fields: Iterable[str]) -> "Sweep":
+        """With these fields no longer swept."""
+        gone = set(fields)
+        parts = ((point.changes, point.axes) for point in self.points)
+        kept = (({k: v for k, v in d.items() if k not in gone} for d in part) for part in parts)
+        return Sweep(tuple(Point(*part) for part in kept))
+
+
+@dataclasses.dataclass(frozen=True)
+class Uniform:
+    """From low to high, both included. A field that holds whole numbers gets whole numbers."""
+
+    low: float
+    high: float
+    log: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        require(self.low < self.high, f"{self} must go from a lower number to a higher one.")
+        require(self.low > 0 or not self.log, f"{self} must start above 0.")
+
+    def at(self, share: float) -> float:
+        if self.log:
+            return math.exp(math.log(self.low) + share * math.log(self.high / self.low))
+        return self.low + share * (self.high - self.low)
+
+    def rounded(self, field: str, value: float) -> float:
+        """To a thousandth of the range or so, which keeps a trial's name short, and exact."""
+        if is_whole(field):
+            return round(value)
+        scale = min(value, self.high - self.low) if self.log else self.high - self.low
+        value = round(value, 2 - math.floor(math.log10(scale)))
+        return float(min(max(value, self.low), self.high))
+
+
+class LogUniform(Uniform):
+    """As likely between 1 and 10 as between 10 and 100."""
+
+    log = True
+
+
+Ranges = Mapping[str, Uniform | Sequence[Any]]  # A list stands for a choice among its values.
+
+
+@dataclasses.dataclass(frozen=True)
+class Adaptive:
+    """`count` trials, each chosen by Optuna in the light of those before it."""
+
+    count: int
+    ranges: Ranges
+    startup: int = 5  # So many are drawn at random, and none is pruned until so many have finished.
+    prune: bool = True  # Stop a trial whose dev score is below the median at the same step.
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _check_ranges(self.count, self.ranges)
+
+
+def grid(values: Mapping[str, Iterable[Any]]) -> Sweep:
+    """Every combination: `grid({"model.dropout": [0.1, 0.3], "model.norm": ["pre", "post"]})`."""
+    sweep = Sweep()
+    for field, given in values.items():
+        sweep *= Sweep(tuple(Point({field: x}, {field: x}) for x in _listed(field, given)))
+    return sweep
+
+
+def variants(named: Mapping[str, Mapping[str, Any]]) -> Sweep:
+    """Named sets of changes. One that changes nothing is the report's baseline."""
+    return Sweep(tuple(Point(dict(x), {VARIANT: str(name)}) for name, x in named.items()))
+
+
+def seeds(count: int) -> Sweep:
+    return grid({"seed": range(count)})
+
+
+def draws(count: int, ranges: Ranges, seed: int = 0) -> Sweep:
+    """Random points. A higher count keeps the earlier ones."""
+
+    def draw(index: int, field: str) -> Any:
+        # `random()` is the one method whose results Python keeps from version to version.
+        share, among = random.Random(f"{seed} {index} {field}").random(), ranges[field]
+        if isinstance(among, Uniform):
+            return among.rounded(field, among.at(share))
+        return among[int(share * len(among))]
+
+    _check_ranges(count, ranges)
+    drawn = ({field: draw(index, field) for field in ranges} for index in range(count))
+    return Sweep(tuple(Point(values, values) for values in drawn))
+
+
+def _check_ranges(count: int, ranges: Ranges) -> None:
+    require(count > 0 and bool(ranges), "A search needs a count above 0, and a field to vary.")
+    for field, among in ranges.items():
+        if not isinstance(among, Uniform):
+            _listed(field, among)
+
+
+def _listed(field: str, values: Any) -> list[Any]:
+    listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
+    require(bool(listed), f"Give {field} a list of values, not {values!r}.")
+    # NumPy's numbers, as from np.logspace, are not JSON.
+    return [value.item() if hasattr(value, "item") else value for value in listed]
+
+
+def is_whole(field: str) -> bool:
+    config, (group, _, leaf) = default_config(), field.rpartition(".")
+    return field in flatten(config) and (config[group] if group else config).get_type(leaf) is int

@@ -1,0 +1,159 @@
+"""A sweep's trials: each with a name, a run folder and a config that is known to be valid."""
+
+import contextlib
+import dataclasses
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from transformer.analysis.comparing import settings
+from transformer.config import flatten, with_changes
+from transformer.console import log
+from transformer.errors import UserError, require
+from transformer.runs import files
+from transformer.runs.folder import RunFolder
+from transformer.sweeps.space import VARIANT, Point, Sweep
+from transformer.tasks import find_task
+from transformer.training import inherit
+from transformer.training.resolve import resolved
+
+LONGEST_NAME = 150  # Bytes. File systems allow 255, and the files beside a trial add to its name.
+VAGUE = ("name", "data", "train", "dev", "test", "dir")  # These mean little without their group.
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    point: Point
+    config: ConfigDict  # Resolved.
+    folder: RunFolder
+
+    @property
+    def name(self) -> str:
+        return self.folder.path.name
+
+    def is_finished(self) -> bool:
+        return self.config.train.steps in self.folder.checkpoints.steps()
+
+    def ending(self) -> dict[str, Any] | None:
+        """The "state" (failed or pruned) and the "reason", if this very config ended early."""
+        if not self._ending.exists() or self.is_finished():
+            return None
+        ending = files.read_json(self._ending)
+        return None if self._has_changed(ending["config"]) else ending
+
+    def end(self, state: str, reason: str) -> None:
+        record = {"state": state, "reason": reason, "config": flatten(self.config)}
+        files.write_json(self._ending, record)
+
+    def forget_ending(self) -> None:
+        self._ending.unlink(missing_ok=True)
+
+    def state(self) -> str:
+        if ending := self.ending():
+            return ending["state"]
+        return "finished" if self.is_finished() else "begun" if self.folder.is_used() else "new"
+
+    @property
+    def _ending(self) -> Path:
+        """Beside the folder, which may fail before it is a run."""
+        return self.folder.path.with_name(f"{self.name}.ended.json")
+
+    def _has_changed(self, before: Mapping[str, Any]) -> bool:
+        """A smaller micro-batch, for one, earns a trial that ran out of memory another try."""
+        now = flatten(self.config)
+        return any(now.get(name) != value for name, value in before.items() if name != "data.dir")
+
+
+def plan(
+    config: ConfigDict, sweep: Sweep, workdir: Path, overrides: Mapping[str, Any]
+) -> list[Trial]:
+    """Every trial, in the sweep's order. Raises unless each may start or go on in its folder."""
+    trials: dict[str, Trial] = {}
+    for point in sweep.points:
+        trial = make_trial(config, point, workdir, overrides)
+        # Some file systems take "Big" and "big" for one name.
+        first = trials.setdefault(trial.name.lower(), trial)
+        require(
+            first.config == trial.config,
+            f"Two different trials are both called {trial.name}. Rename one of the variants.",
+        )
+    require(bool(trials), "The sweep has no trials.")
+    tasks = sorted({trial.config.task for trial in trials.values()})
+    require(len(tasks) == 1, f"One sweep cannot rank {' and '.join(tasks)}. Make one for each.")
+    for field in overrides:
+        if any(field in p.changes and field not in p.axes for p in sweep.points):
+            log.warning(f"--config.{field} replaces the value that a variant gives this field.")
+    return _in_earlier_folders(list(trials.values()), workdir)
+
+
+def make_trial(
+    config: ConfigDict, point: Point, workdir: Path, overrides: Mapping[str, Any]
+) -> Trial:
+    with _blamed_on(title(point.axes)):
+        config = with_changes(config, {**point.changes, **overrides})
+        # Read back, so that "1e-3" on the command line and 0.001 in a file are one trial.
+        values = flatten(config)
+        point = Point(
+            {name: values[name] for name in point.changes},
+            {name: values.get(name, shown) for name, shown in point.axes.items()},
+        )
+        folder = RunFolder(workdir / _folder_name(point))
+        config = resolved(config, folder)
+    folder.check(config)
+    return Trial(point, config, folder)
+
+
+def check_data(trials: Sequence[Trial]) -> None:
+    """Prepares each corpus once for all its trials, and checks that it is still their text."""
+    prepared = {}
+    for trial in trials:
+        config, task = trial.config, find_task(trial.config.task)
+        key = repr(config.data), config.train.init_from
+        with _blamed_on(trial.name):
+            if key not in prepared:
+                given = inherit.parent(config).vocabulary() if config.train.init_from else None
+                prepared[key] = task.prepare(config, given)
+            task.objective(config, prepared[key].vocabulary)
+        trial.folder.check(config, prepared[key].hashes)
+
+
+def title(axes: Mapping[str, Any], separator: str = ",") -> str:
+    parts = (str(x) if name == VARIANT else f"{short(name)}={x}" for name, x in axes.items())
+    return separator.join(parts) or "baseline"
+
+
+def short(field: str) -> str:
+    leaf = field.rpartition(".")[2]
+    return field if leaf in VAGUE else leaf
+
+
+def _folder_name(point: Point) -> str:
+    """What the trial changes. A value that no path can hold is tidied, and marked by its hash."""
+    name = title(point.axes)
+    tidy = re.sub(r"[^\w=,.+-]+|^[.-]+", "_", name).encode()[:LONGEST_NAME].decode(errors="ignore")
+    return name if tidy == name else f"{tidy}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def _in_earlier_folders(trials: list[Trial], workdir: Path) -> list[Trial]:
+    """A sweep that gains a field renames its trials. Those that have run keep their folders."""
+    names = {trial.name for trial in trials}
+    for record in sorted(workdir.glob("*/config.json")):
+        if (folder := RunFolder(record.parent)).path.name not in names:
+            before = settings(folder.config())
+            for i, trial in enumerate(trials):
+                if not trial.folder.path.exists() and settings(trial.config) == before:
+                    trials[i] = dataclasses.replace(trial, folder=folder)
+                    break
+    return trials
+
+
+@contextlib.contextmanager
+def _blamed_on(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"Trial {name}: {error}") from None

@@ -1,0 +1,63 @@
+"""Training the trials that no other worker has taken."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from transformer.analysis.comparing import settings
+from transformer.console import log
+from transformer.errors import RunBusy, TrainingFailed
+from transformer.sweeps.folder import claimed
+from transformer.sweeps.trials import Trial
+from transformer.training.loop import train_and_evaluate
+from transformer.training.optimizer import Numbers
+
+TO_DO = ("new", "begun")
+
+
+class Pruned(Exception):
+    """Ends a trial that is not worth finishing."""
+
+
+def work(trials: Sequence[Trial]) -> None:
+    """Trials that share a compiled step run in a row, and on one worker while others have work."""
+    groups: dict[str, list[Trial]] = {}
+    for trial in trials:
+        groups.setdefault(_program(trial), []).append(trial)
+    compiled = False
+    for helping in False, True:
+        for program, group in groups.items():
+            with claimed(group[0].folder.path.parent, program) as ours:
+                if (ours or helping) and any(trial.state() in TO_DO for trial in group):
+                    if compiled:  # A long sweep would fill the memory with programs.
+                        jax.clear_caches()
+                    compiled = any([attempt(trial) for trial in group])  # noqa: C419
+
+
+def attempt(trial: Trial, **options: Any) -> bool:
+    """Trains the trial to its end, unless it is there or taken. Says whether it was trained."""
+    with claimed(trial.folder.path.parent, trial.name) as ours:
+        if not ours or trial.state() not in TO_DO:
+            return False
+        log.info(f"\nTrial {trial.name}")
+        trial.forget_ending()
+        try:
+            train_and_evaluate(trial.config, trial.folder.path, **options)
+        except RunBusy:  # Someone is training it by hand.
+            return False
+        except TrainingFailed as error:
+            log.warning(f"Trial {trial.name} failed. {error}")
+            trial.end("failed", str(error))
+        except Pruned as reason:
+            log.info(f"Trial {trial.name} was pruned. {reason}")
+            trial.end("pruned", str(reason))
+        return True
+
+
+def _program(trial: Trial) -> str:
+    """Equal for trials that differ only in the numbers that the step takes as arguments."""
+    fields = settings(trial.config).items()
+    fixed = [(name, x) for name, x in fields if name.rpartition(".")[2] not in Numbers._fields]
+    return "program-" + hashlib.sha256(repr(fixed).encode()).hexdigest()[:16]
