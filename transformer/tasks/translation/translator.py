@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flax import linen as nn
 
@@ -19,6 +19,9 @@ from transformer.tasks import likelihood
 from transformer.tasks.next_token import NextToken
 from transformer.tasks.task import Measured, Predictor, Spread, alone
 from transformer.tasks.translation.model import build_model
+
+if TYPE_CHECKING:
+    from transformer.analysis.attention import AttentionMaps
 
 MAX_INPUT = 1024  # Tokens in a line to translate.
 MAX_SCORED = 4096  # Tokens in either side of a pair to score or evaluate.
@@ -105,6 +108,12 @@ class Translator(Predictor):
             raise UserError("An ensemble only translates. Score with one run at a time.")
         objective = NextToken(self.model, self.vocabulary.bos_id)
         return likelihood.log_probs(objective, self.params, self.encode_pairs(pairs, first_line))
+
+    def attention(self, source: str, target: str | None = None) -> "AttentionMaps":
+        """Every head's weights on the pair. Without a target, on the model's own translation."""
+        from transformer.tasks.translation.attention import attention_maps
+
+        return attention_maps(self, source, target)
 
     def measure(self, examples: Pairs, spread: Spread = alone) -> Measured:
         from transformer.tasks.translation import evaluation
