@@ -39,7 +39,7 @@ def page(maps, tmp_path_factory):
         page.goto(path.as_uri())
         yield page
     assert not errors
-    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert {url for url in requests if not url.startswith("data:")} == {path.as_uri()}
 
 
 def assert_shows(page, heads, layer, head):

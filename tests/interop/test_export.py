@@ -1,5 +1,6 @@
 """Exports, run by the toolkits that they are for."""
 
+import base64
 import contextlib
 import dataclasses
 import json
@@ -13,6 +14,7 @@ from flax import linen as nn
 
 from tests.support import random_params, sentences, small_config, spawn
 from transformer.config import with_changes
+from transformer.data.imported import Imported
 from transformer.data.packing import pad
 from transformer.errors import UserError
 from transformer.interop.export import export_ctranslate2, export_huggingface
@@ -88,7 +90,7 @@ def ctranslate2():
 
 @pytest.fixture(scope="module")
 def transformers():
-    pytest.importorskip("torch")
+    pytest.importorskip("torch").set_num_threads(1)  # Its threads spin while they wait.
     return pytest.importorskip("transformers")
 
 
@@ -192,6 +194,25 @@ def test_the_tokeniser_gives_our_ids_and_text(transformers, translator, dev_pair
     ids = tokenizer(lines).input_ids
     assert ids == [[*line, v.eos_id] for line in v.encode(lines)]
     assert tokenizer.batch_decode(ids, skip_special_tokens=True) == v.decode(v.encode(lines))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["pieces", "tokenizer"])
+@pytest.mark.parametrize("export", [export_ctranslate2, export_huggingface])
+def test_an_imported_vocabulary_goes_with_the_model(
+    ctranslate2, transformers, translator, greedy, tmp_path, export, kind
+):
+    v, (sources, expected) = translator.vocabulary, greedy
+    saved = {"size": v.size, "ids": {"pad": 0, "bos": 1, "eos": 2, "unknown": 3}}
+    if kind == "pieces":
+        model = base64.b64encode(*v.files().values()).decode()
+        saved |= {"pieces": v.pieces(range(v.size)), "source": model, "target": model}
+    else:
+        export_huggingface(translator, tmp_path / "own")
+        saved["tokenizer"] = json.loads((tmp_path / "own" / "tokenizer.json").read_bytes())
+    vocabulary = Imported(json.dumps(saved).encode())
+    export(dataclasses.replace(translator, vocabulary=vocabulary), tmp_path / "export")
+    assert readme_translate(tmp_path / "export")(sources, beam_size=1) == expected
 
 
 def test_the_search_settings_and_the_prefix_go_with_the_model(translator, tmp_path, capfd):

@@ -24,7 +24,9 @@ def families() -> list[str]:
 
 def spelt_out(texts: Iterable[str]) -> dict[int, str]:
     """For `str.translate`: the code of each character that would be drawn as an empty box."""
-    paths = (font_manager.findfont(font_manager.FontProperties([name])) for name in families())
+    paths = (
+        font_manager.findfont(font_manager.FontProperties(family=[name])) for name in families()
+    )
     fonts = [font_manager.get_font(path) for path in paths]
     codes = sorted(set(map(ord, "".join(texts))))
     missing = {c: f"[U+{c:04X}]" for c in codes if not any(f.get_char_index(c) for f in fonts)}

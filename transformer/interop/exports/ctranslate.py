@@ -8,8 +8,8 @@ import numpy as np
 from ctranslate2 import specs
 
 from transformer.data import subwords
-from transformer.errors import require
 from transformer.interop.exports import weights
+from transformer.interop.exports.tokenizer import write_tokenizer
 from transformer.interop.exports.weights import Linear, Params
 from transformer.models.config import ModelConfig
 from transformer.models.positions import RELATIVE_REACH
@@ -27,18 +27,13 @@ README = """\
 Run this in the model's folder:
 
 ```python
-import unicodedata
-
 import ctranslate2
-import sentencepiece
-
+{tokenizer}
 model = ctranslate2.Translator(".")
-subwords = sentencepiece.SentencePieceProcessor(model_file={file!r})
 
 
 def translate(lines, beam_size={decode.beam_size}):
-    lines = [unicodedata.normalize("NFC", {prefix!r} + line) for line in lines]
-    sources = subwords.encode(lines, out_type=str)
+    sources = [split({prefix!r} + line) for line in lines]
     results = model.translate_batch(
         sources,
         max_batch_size=64,
@@ -47,18 +42,34 @@ def translate(lines, beam_size={decode.beam_size}):
         max_input_length=0,
         max_decoding_length=max(map(len, sources)) + {decode.extra_length},
     )
-    return [subwords.decode(result.hypotheses[0]) for result in results]
+    return [join(result.hypotheses[0]) for result in results]
 ```
 """
+SENTENCEPIECE = f"""\
+import sentencepiece
+import unicodedata
+
+subwords = sentencepiece.SentencePieceProcessor(model_file="{subwords.FILE}")
+split = lambda line: subwords.encode(unicodedata.normalize("NFC", line), out_type=str)
+join = subwords.decode"""
+AUTO_TOKENIZER = """\
+import transformers
+
+tokenizer = transformers.AutoTokenizer.from_pretrained(".")
+split = lambda line: tokenizer.convert_ids_to_tokens(tokenizer.encode(line)[:-1])
+join = lambda pieces: tokenizer.decode(
+    tokenizer.convert_tokens_to_ids(pieces), skip_special_tokens=True
+)"""
 
 
 def write(translator: Translator, folder: Path, quantization: str) -> None:
     vocabulary, config = translator.vocabulary, translator.config
-    require(
-        isinstance(vocabulary, subwords.Subwords),
-        f"CTranslate2 is exported with a SentencePiece model, so data.tokenizer must be bpe, not "
-        f"{config.data.tokenizer}.",
-    )
+    if isinstance(vocabulary, subwords.Subwords):
+        (folder / subwords.FILE).write_bytes(vocabulary.files()[subwords.FILE])
+        tokenizer = SENTENCEPIECE
+    else:
+        write_tokenizer(translator, folder)
+        tokenizer = AUTO_TOKENIZER
     spec = _model(translator)
     pieces = vocabulary.pieces(range(vocabulary.size))
     spec.register_source_vocabulary(pieces)
@@ -68,10 +79,8 @@ def write(translator: Translator, folder: Path, quantization: str) -> None:
     spec.validate()
     spec.optimize(quantization)
     spec.save(str(folder))
-    for name, content in vocabulary.files().items():
-        (folder / name).write_bytes(content)
     prefix = config.data.source_prefix
-    readme = README.format(file=subwords.FILE, decode=config.decode, prefix=prefix)
+    readme = README.format(tokenizer=tokenizer, decode=config.decode, prefix=prefix)
     (folder / "README.md").write_text(readme, "utf-8")
 
 

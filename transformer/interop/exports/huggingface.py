@@ -5,8 +5,6 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save
 
-from transformer.data.subwords import Subwords
-from transformer.errors import UserError
 from transformer.interop.exports import architectures, weights
 from transformer.interop.exports.tokenizer import write_tokenizer
 from transformer.runs.files import write_json
@@ -33,11 +31,7 @@ def translate(lines, beam_size={decode.beam_size}):
 
 def write(translator: Translator, folder: Path) -> None:
     vocabulary, config = translator.vocabulary, translator.config
-    if not isinstance(vocabulary, Subwords):
-        raise UserError(
-            f"Only a bpe vocabulary converts to a Hugging Face tokeniser, and data.tokenizer is "
-            f"{config.data.tokenizer}."
-        )
+    write_tokenizer(translator, folder)
     settings, tensors = architectures.convert(translator)
     ids = {
         "pad_token_id": vocabulary.pad_id,
@@ -58,6 +52,5 @@ def write(translator: Translator, folder: Path) -> None:
     write_json(folder / "generation_config.json", ids | search)
     tensors = {name: np.ascontiguousarray(x) for name, x in tensors.items()}
     (folder / "model.safetensors").write_bytes(save(tensors, metadata={"format": "pt"}))
-    write_tokenizer(vocabulary, folder, translator.max_input + 1)
     readme = README.format(decode=config.decode, prefix=config.data.source_prefix)
     (folder / "README.md").write_text(readme, "utf-8")
