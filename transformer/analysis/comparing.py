@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from transformer.analysis import scores, tables
 from transformer.analysis.comparison import SCORES, Comparison, Row
 from transformer.analysis.significance import System
-from transformer.config import flatten, with_changes
+from transformer.config import flatten, validate, with_changes
 from transformer.console import log
 from transformer.errors import UserError, require
 from transformer.runs import files
@@ -150,7 +150,8 @@ def _entry(run: Run, checkpoint: str | int, overrides: Mapping[str, Any]) -> Ent
     path, checkpoint = split_run(run, checkpoint)
     folder = RunFolder.open(path)
     folder.checkpoints.choose(checkpoint)
-    return Entry(str(run), folder, str(checkpoint), with_changes(folder.config(), overrides))
+    validate(config := with_changes(folder.config(), overrides))
+    return Entry(str(run), folder, str(checkpoint), config)
 
 
 def _check(entries: Sequence[Entry], split: str, data: str | None) -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import statistics
 from collections.abc import Sequence
 from typing import Any
@@ -84,9 +85,13 @@ class Comparison:
             for verdict, phrase in phrases.items():
                 if labels := [r["label"] for r in tested if r["verdict"] == verdict]:
                     notes.append(f"{phrase}: {'; '.join(labels)}.")
+            unproven = [r["runs"] for r in tested if r["verdict"] == NOISE]
+            if any(max(len(runs), len(self.reference.runs)) == 2 for runs in unproven):
+                notes.append("With two seeds even a large difference can fail the test. Add more.")
         if any(r["verdict"] == UNTESTED for r in tested):
             notes.append(
-                "With one seed a side, a difference cannot be told from the noise. Add seeds."
+                "With one seed a side, a difference cannot be told from the luck of training. Add "
+                "seeds. `transformer compare` tests it against the choice of sentences."
             )
         elif any(r["seed_p_value"] is None for r in tested):
             notes.append(
@@ -107,14 +112,18 @@ class Comparison:
             figures[name] = statistics.fmean(scores)
             figures[f"{name}_spread"] = significance.spread(scores)
             figures[f"{name}_by_seed"] = scores
-        return figures | {"interval": significance.interval(*row.systems) if row.systems else None}
+        has_interval = row.systems and math.isfinite(figures[self.criterion])
+        return figures | {"interval": significance.interval(*row.systems) if has_interval else None}
 
     def _against_reference(self, row: Row) -> dict[str, Any]:
         """A difference counts only if it passes every test that can be made."""
         reference, difference, by_sentence, by_seed = self.reference, None, None, None
         verdict = self.role if row is reference else None
-        if reference and row is not reference and row.runs:
-            ours, theirs = row.scores[self.criterion], reference.scores[self.criterion]
+        ours = row.scores.get(self.criterion, [])
+        theirs = reference.scores[self.criterion] if reference else []
+        if not all(map(math.isfinite, ours + theirs)):  # As the loss of unsmoothed counts can be.
+            verdict = verdict or "not finite"
+        elif reference and row is not reference and ours:
             difference = statistics.fmean(ours) - statistics.fmean(theirs)
             by_seed = significance.seed_p_value(ours, theirs)
             if row.systems:

@@ -1,8 +1,9 @@
 """Pictures of a comparison: the learning curves, and the score against each field."""
 
+import contextlib
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import matplotlib
@@ -13,15 +14,22 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from transformer.analysis import fonts
 from transformer.analysis.comparison import SCORES, Comparison, Row
 from transformer.analysis.significance import spread
 
 COLOURS = 10  # Rows past so many are drawn in grey.
-# A label with two dollar signs is a folder's name, not mathematics.
-plain_text = matplotlib.rc_context({"text.parse_math": False, "text.usetex": False})
 
 
-@plain_text
+@contextlib.contextmanager
+def plain_text() -> Iterator[None]:
+    """A label is a name in any script, and two dollar signs in it are not mathematics."""
+    settings = {"text.parse_math": False, "text.usetex": False, "font.family": fonts.families()}
+    with matplotlib.rc_context(settings):
+        yield
+
+
+@plain_text()
 def learning_curves(comparison: Comparison) -> Figure:
     """A colour for each row, and a line for each of its seeds."""
     rows, criterion = comparison.rows, comparison.criterion
@@ -48,7 +56,7 @@ def learning_curves(comparison: Comparison) -> Figure:
     return figure
 
 
-@plain_text
+@plain_text()
 def scores_by_field(comparison: Comparison) -> Figure:
     """A panel for each field. A line joins the rows that differ in nothing else."""
     rows = [row for row in comparison.rows if row.runs]
@@ -63,7 +71,7 @@ def scores_by_field(comparison: Comparison) -> Figure:
     return figure
 
 
-@plain_text
+@plain_text()
 def picture(figure: Figure, kind: str = "png") -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format=kind, dpi=130, bbox_inches="tight")

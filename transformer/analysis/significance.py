@@ -44,7 +44,7 @@ def seed_p_value(a: Sequence[float], b: Sequence[float]) -> float | None:
 
 def spread(scores: Sequence[float]) -> float | None:
     """The sample's standard deviation."""
-    return float(np.std(scores, ddof=1)) if len(scores) > 1 else None
+    return float(np.std(scores, ddof=1)) if len(scores) > 1 and np.isfinite(scores).all() else None
 
 
 def _resampled(systems: Sequence[System]) -> Float[np.ndarray, " resamples"]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -127,12 +127,12 @@ class Search:
         }
         return make_trial(self.config, Point(values, values), self.workdir, self.overrides)
 
-    def _judge(self, asked: optuna.Trial, trial: Trial) -> Any:
+    def _judge(self, asked: optuna.Trial, trial: Trial) -> Callable[[dict[str, Any]], None]:
         def judge(record: dict[str, Any]) -> None:
             step, score = record["step"], record.get(f"dev/{self.task.criterion}")
-            if score is not None:
+            if score is not None and step < trial.config.train.steps:
                 asked.report(score, step)
-                if step < trial.config.train.steps and asked.should_prune():
+                if asked.should_prune():
                     raise worker.Pruned(f"At step {step:,} it was behind the median on dev.")
 
         return judge

@@ -1,22 +1,28 @@
 """Reading a sweep from its file and from `--grid` flags."""
 
 import runpy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from transformer.config.files import call_config, find_config
 from transformer.errors import require
 from transformer.sweeps.space import Adaptive, Sweep, grid
 
 
-def load_sweep(name: str | Path, grids: Sequence[str] = ()) -> Sweep | Adaptive:
-    """The file's sweep, crossed with each "FIELD=A,B". That replaces the file's own values."""
+def parse_grid(flags: Sequence[str]) -> dict[str, list[str]]:
     values: dict[str, list[str]] = {}
-    for text in grids:
+    for text in flags:
         field, _, listed = text.partition("=")
         items = [item.strip() for item in listed.split(",")]
         require(all(items), f"--grid takes FIELD=A,B,C, as in seed=0,1,2, not {text!r}.")
         values.setdefault(field.strip(), []).extend(items)
+    return values
+
+
+def load_sweep(name: str | Path, values: Mapping[str, Any] | None = None) -> Sweep | Adaptive:
+    """The file's sweep, crossed with a grid of `values`, which replace the file's own."""
+    values = values or {}
     if "get_sweep" not in runpy.run_path(str(find_config(name))):
         require(bool(values), f"{name} defines no get_sweep(). Add one, or use --grid FIELD=A,B.")
         return grid(values)

@@ -12,7 +12,7 @@ from transformer.errors import require
 from transformer.runs import files
 from transformer.runs.metrics import read_metrics
 from transformer.sweeps.space import VARIANT
-from transformer.sweeps.trials import Trial, short, title
+from transformer.sweeps.trials import TO_DO, Trial, short, title
 from transformer.tasks import find_task
 
 TABLES = {"report.csv": "csv", "report.md": "markdown", "report.tex": "latex"}
@@ -70,7 +70,7 @@ def best_score(trial: Trial, history: History) -> float | None:
 def score_winner(ranking: Comparison, trials: Sequence[Trial]) -> Comparison:
     """The first row on the test split. No other row is ever shown that split."""
     require(
-        all(trial.state() not in ("new", "begun") for trial in trials),
+        all(trial.state() not in TO_DO for trial in trials),
         "--test needs every trial to have ended, with its checkpoints. Ask again once they have.",
     )
     require(ranking.reference is not None, "--test needs a winner, and this sweep has no ranking.")

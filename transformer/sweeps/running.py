@@ -11,9 +11,9 @@ from transformer.analysis.comparison import Comparison
 from transformer.console import log
 from transformer.errors import require
 from transformer.sweeps import report, worker
-from transformer.sweeps.folder import check_folder, claimed, lock
+from transformer.sweeps.folder import check_folder, lock
 from transformer.sweeps.space import Adaptive, Sweep
-from transformer.sweeps.trials import Trial, check_data, plan
+from transformer.sweeps.trials import TO_DO, Trial, check_data, plan
 from transformer.training.mesh import make_mesh
 
 
@@ -92,12 +92,12 @@ def _train(trials: list[Trial], workdir: Path, retry_failed: bool) -> None:
     log.info(f"Trials: {', '.join(f'{states.count(x)} {x}' for x in dict.fromkeys(states))}.")
     failed = [t for t, state in zip(trials, states, strict=True) if state == "failed"]
     retried = failed if retry_failed else []
-    if retried or any(state in worker.TO_DO for state in states):
+    if retried or any(state in TO_DO for state in states):
         for trial in trials:
             make_mesh(trial.config.mesh)
         check_data(trials)
         for trial in retried:
-            with claimed(workdir, trial.name) as ours:
+            with trial.claimed() as ours:
                 if ours:
                     trial.forget_ending()
         worker.work(trials)

@@ -16,12 +16,14 @@ from transformer.console import log
 from transformer.errors import UserError, require
 from transformer.runs import files
 from transformer.runs.folder import RunFolder
+from transformer.sweeps.folder import claimed
 from transformer.sweeps.space import VARIANT, Point, Sweep
 from transformer.tasks import find_task
 from transformer.training import inherit
 from transformer.training.resolve import resolved
 
 LONGEST_NAME = 150  # Bytes. File systems allow 255, and the files beside a trial add to its name.
+TO_DO = ("new", "begun")  # A trial's other states are finished, failed and pruned.
 VAGUE = ("name", "data", "train", "dev", "test", "dir")  # These mean little without their group.
 
 
@@ -34,6 +36,9 @@ class Trial:
     @property
     def name(self) -> str:
         return self.folder.path.name
+
+    def claimed(self) -> contextlib.AbstractContextManager[bool]:
+        return claimed(self.folder.path.parent, f"trial-{self.name}")
 
     def is_finished(self) -> bool:
         return self.config.train.steps in self.folder.checkpoints.steps()
@@ -85,8 +90,8 @@ def plan(
     tasks = sorted({trial.config.task for trial in trials.values()})
     require(len(tasks) == 1, f"One sweep cannot rank {' and '.join(tasks)}. Make one for each.")
     for field in overrides:
-        if any(field in p.changes and field not in p.axes for p in sweep.points):
-            log.warning(f"--config.{field} replaces the value that a variant gives this field.")
+        if any(field in point.changes for point in sweep.points):
+            log.warning(f"--config.{field} replaces the values that the sweep gives this field.")
     return _in_earlier_folders(list(trials.values()), workdir)
 
 

@@ -10,11 +10,9 @@ from transformer.analysis.comparing import settings
 from transformer.console import log
 from transformer.errors import RunBusy, TrainingFailed
 from transformer.sweeps.folder import claimed
-from transformer.sweeps.trials import Trial
+from transformer.sweeps.trials import TO_DO, Trial
 from transformer.training.loop import train_and_evaluate
 from transformer.training.optimizer import Numbers
-
-TO_DO = ("new", "begun")
 
 
 class Pruned(Exception):
@@ -33,12 +31,12 @@ def work(trials: Sequence[Trial]) -> None:
                 if (ours or helping) and any(trial.state() in TO_DO for trial in group):
                     if compiled:  # A long sweep would fill the memory with programs.
                         jax.clear_caches()
-                    compiled = any([attempt(trial) for trial in group])  # noqa: C419
+                    compiled = sum(attempt(trial) for trial in group) > 0
 
 
 def attempt(trial: Trial, **options: Any) -> bool:
     """Trains the trial to its end, unless it is there or taken. Says whether it was trained."""
-    with claimed(trial.folder.path.parent, trial.name) as ours:
+    with trial.claimed() as ours:
         if not ours or trial.state() not in TO_DO:
             return False
         log.info(f"\nTrial {trial.name}")

@@ -29,21 +29,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.config import load_config, with_changes
-    from transformer.sweeps.files import load_sweep
+    from transformer.sweeps.files import load_sweep, parse_grid
 
     require(not args.test or args.trial is None, "Ask for --test with --report, after the jobs.")
+    grid = parse_grid(args.grid)
     config = with_changes(load_config(args.config), args.overrides)
-    sweep = load_sweep(args.config, args.grid)
+    sweep = load_sweep(args.config, grid)
+    # So that a command that trained one run becomes a sweep by the addition of --grid.
+    overrides = {name: value for name, value in args.overrides.items() if name not in grid}
     workdir = args.workdir or Path("runs", f"{Path(args.config).stem}-sweep")
 
     from transformer.sweeps.report import as_json
     from transformer.sweeps.running import listing, run_sweep
 
     if args.dry_run:
-        return write_lines([listing(config, sweep, workdir, args.overrides)])
+        return write_lines([listing(config, sweep, workdir, overrides)])
     options = {"train": not args.report, "retry_failed": args.retry_failed, "test": args.test}
-    ranking, trials, test = run_sweep(
-        config, sweep, workdir, args.overrides, only=args.trial, **options
-    )
+    ranking, trials, test = run_sweep(config, sweep, workdir, overrides, only=args.trial, **options)
     write_lines([as_json(ranking, test) if args.json else ranking.render()])
     return require(any(trial.state() != "failed" for trial in trials), "Every trial failed.")
