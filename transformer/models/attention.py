@@ -19,8 +19,8 @@ class View(NamedTuple):
     """What a layer's queries attend to."""
 
     mask: Mask
+    positions: Int[Array, "batch query"]
     source: Float[Array, "batch key d"] | None = None  # None: to their own sequence.
-    positions: Int[Array, "batch query"] | None = None
     bias: Float[Array, "batch heads query key"] | None = None
     cursor: cache.Cursor | None = None  # Set when decoding step by step.
 

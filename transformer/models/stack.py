@@ -56,10 +56,10 @@ class Stack(nn.Module):
     def _own_view(self, place: Packed | Cursor) -> View:
         if isinstance(place, Cursor):
             bias = self._relative_bias(place.positions, place.slot_positions)
-            return View(place.visible, None, place.positions, bias, place)
+            return View(place.visible, place.positions, None, bias, place)
         mask = ops.Segments(place.segments, place.segments, self.causal)
         bias = self._relative_bias(place.positions, place.positions)
-        return View(mask, None, place.positions, bias)
+        return View(mask, place.positions, None, bias)
 
     @nn.nowrap
     def _relative_bias(

@@ -32,7 +32,8 @@ class Transformer(nn.Module):
         self, source: Packed, target: Packed, noise: ops.Noise | None = None
     ) -> tuple[States, ops.OutputLayer]:
         """The two factors of the logits, so that a loss need not multiply them out."""
-        encoded = View(ops.Segments(target.segments, source.segments), self.encode(source, noise))
+        mask = ops.Segments(target.segments, source.segments)
+        encoded = View(mask, target.positions, self.encode(source, noise))
         x = self.decoder(self.embeddings.embed(target.tokens, "target"), target, encoded, noise)
         return x, self.embeddings.output_layer()
 
@@ -48,7 +49,8 @@ class Transformer(nn.Module):
         self, tokens: Int[Array, "batch beams"], cursor: Cursor
     ) -> Float[Array, "batch beams vocabulary"]:
         """The logits of each beam's next token."""
-        segments, states = self.get_variable("cache", "source")
-        encoded = View(ops.Segments(jnp.ones_like(tokens), segments), states, cursor=cursor)
+        source: tuple[Array, States] = self.get_variable("cache", "source")
+        mask = ops.Segments(jnp.ones_like(tokens), source[0])
+        encoded = View(mask, cursor.positions, source[1], cursor=cursor)
         x = self.decoder(self.embeddings.embed(tokens, "target"), cursor, encoded)
         return ops.logits(x, self.embeddings.output_layer())

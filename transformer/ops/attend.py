@@ -25,7 +25,7 @@ class Segments:
         # Nothing reads a padding query's result. It sees every key, so that no softmax is empty.
         queries = self.queries[:, :, None]
         visible = (queries == self.keys[:, None]) | (queries == 0)
-        return visible & jnp.tri(*visible.shape[1:], dtype=bool) if self.causal else visible
+        return jnp.tril(visible) if self.causal else visible
 
 
 Mask = Segments | Bool[Array, "batch query key"]

@@ -79,7 +79,7 @@ def _tokens(x: Array) -> int:
 def _tiles(x: Array, columns: int) -> bool:
     """Whether x times a matrix of so many columns suits the product kernel."""
     d = x.shape[-1]
-    return _tokens(x) % 256 == 0 and columns % 128 == 0 and d % 64 == 0 and d <= 512
+    return _tokens(x) % 256 == 0 and columns % 128 == 0 and d % 64 == 0 and d <= 1024
 
 
 def _best(kernels: str, x: Array) -> Path:

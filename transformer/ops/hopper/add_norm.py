@@ -36,7 +36,7 @@ def _standardize(z: Array, epsilon: float) -> tuple[Array, Array]:
     return centred * per_row(scale, z.shape), scale
 
 
-def _indices(first_row: Array, shape: tuple[int, int]) -> Array:
+def _indices(first_row: Any, shape: tuple[int, int]) -> Array:
     i, j = (plgpu.broadcasted_iota(U32, shape, axis, layout=BY_WARP) for axis in (0, 1))
     return (i + first_row.astype(U32)) * U32(shape[1]) + j
 

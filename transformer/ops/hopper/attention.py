@@ -117,7 +117,7 @@ def _attention_backward(heads: int, causal: bool, saved: Saved, d_out: Array) ->
         d_values = dot(transposed(square), do).astype(BF16)
         for strip in strips_of(q_length):
             d_weights = dot(do.at[strip], transposed(v))
-            weights = plgpu.load(square.at[strip], layout=MMA).astype(F32)
+            weights = load(square.at[strip], MMA, optimized=True).astype(F32)
             d_weights -= per_row((weights * d_weights).sum(1), weights.shape)
             square[strip] = (weights * d_weights * size**-0.5).astype(BF16)
         # Each gradient leaves through an input's buffer that is no longer needed.

@@ -48,8 +48,8 @@ def _cross_entropy_forward(
     label_logit = (h.astype(F32) * table[labels]).sum(1)
     mean_logit = (h.astype(F32) * centre).sum(1)
     offsets = LABEL_EXPONENT - label_logit * LOG2E
-    sums = jax.ShapeDtypeStruct((len(table) // TILE, len(h)), F32)
-    odds, sums = product("exp_logits", h, table, work, [offsets], [sums], transpose_b=True)
+    sum_type = jax.ShapeDtypeStruct((len(table) // TILE, len(h)), F32)
+    odds, sums = product("exp_logits", h, table, work, [offsets], [sum_type], transpose_b=True)
     total = sums.sum(0)
     loss = (jnp.log2(total) - LABEL_EXPONENT) / LOG2E + smoothing * (label_logit - mean_logit)
     return loss, (h, table, labels, centre, odds, total)

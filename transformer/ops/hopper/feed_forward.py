@@ -42,8 +42,8 @@ def _feed_forward_forward(x: Array, w1: Array, b1: Array, w2: Array) -> tuple[Ar
         for_tiles(one)
 
     w1, w2 = w1.astype(BF16), w2.astype(BF16)
-    masks = jax.ShapeDtypeStruct((len(x) // TILE, len(b1) // TILE, 64, 8), U32)
-    hidden, masks = product("relu_forward", x, w1, work, [b1], [masks], transpose_b=False)
+    mask_type = jax.ShapeDtypeStruct((len(x) // TILE, len(b1) // TILE, 64, 8), U32)
+    hidden, masks = product("relu_forward", x, w1, work, [b1], [mask_type], transpose_b=False)
     return hidden @ w2, (x, w1, w2, hidden, masks)
 
 
@@ -65,8 +65,8 @@ def _feed_forward_backward(saved: Saved, dy: Array) -> Gradients:
         total = for_tiles(one, plgpu.layout_cast(jnp.zeros((MMA_ROWS, TILE), F32), MMA))
         sums[lax.axis_index("share"), lax.axis_index("group"), pl.ds(j * TILE, TILE)] = total.sum(0)
 
-    sums = jax.ShapeDtypeStruct((shares_of(*hidden.shape), 2, len(w2)), F32)
-    d_hidden, sums = product("relu_backward", dy, w2, work, [masks], [sums], transpose_b=True)
+    sum_type = jax.ShapeDtypeStruct((shares_of(*hidden.shape), 2, len(w2)), F32)
+    d_hidden, sums = product("relu_backward", dy, w2, work, [masks], [sum_type], transpose_b=True)
     return (
         d_hidden @ w1.T,
         (x.T @ d_hidden).astype(F32),

@@ -10,7 +10,8 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
 Ref = Any
-Saved = Gradients = tuple[Any, ...]
+Saved = tuple[Any, ...]
+Gradients = tuple[Any, ...]
 BF16, F32, U32 = jnp.bfloat16, jnp.float32, jnp.uint32
 LOG2E = math.log2(math.e)
 MMA = plgpu.Layout.WGMMA
@@ -34,8 +35,9 @@ def shared_tiles(*shape: int) -> Any:
     return plgpu.SMEM(shape, BF16, transforms=layout)
 
 
-def load(ref: Ref, layout: Any) -> Array:
-    return plgpu.load(ref, layout=layout, optimized=False)
+def load(ref: Ref, layout: Any, optimized: bool = False) -> Array:
+    # Types are checked against the oldest supported jax, whose `load` needs an index.
+    return plgpu.load(ref, layout=layout, optimized=optimized)  # type: ignore[call-arg]
 
 
 def per_row(x: Array, shape: Sequence[int]) -> Array:
