@@ -86,10 +86,20 @@ def spawn(*argv, env=None, **options):
 
 
 def metrics_without_timings(run):
-    timings = ("train/tokens_per_second", "train/share_of_peak")
+    timings = ("train/tokens_per_second", "train/share_of_peak", "train/peak_memory_gb")
     records = read_metrics(run / "metrics.jsonl")
     return [{name: x for name, x in record.items() if name not in timings} for record in records]
 
 
 def assert_trees_close(a, b, atol=0.0, rtol=0.0):
     jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, rtol=rtol, atol=atol), a, b)
+
+
+def devices(count):
+    """The environment of a process with so many CPU devices."""
+    flags = f"--xla_force_host_platform_device_count={count}"
+    return os.environ | {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"}
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}

@@ -16,7 +16,8 @@ def log_probs(
     """Of each example's last side, given the others, in one full pass."""
     if not sides[0]:
         return []
-    tokens, found = 2048 if jax.default_backend() == "cpu" else 8192, {}
+    tokens = 2048 if jax.default_backend() == "cpu" else 8192
+    found: dict[int, float] = {}
     for indices, batch in padded_batches(sides, tokens):
         found.update(zip(indices, objective.row_losses(params, batch).tolist(), strict=False))
     return [-found[i] for i in range(len(found))]

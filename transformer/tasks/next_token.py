@@ -49,7 +49,7 @@ class NextToken:
     ) -> Float[Array, "batch length"]:
         *sources, target = batch
         inputs = (*sources, self.shifted(target))
-        features = functools.partial(self.model.apply, {"params": params}, method="features")
+        features: Any = functools.partial(self.model.apply, {"params": params}, method="features")
         if self.rdrop and noise is not None:
             # Each row twice over, side by side, so that both copies fall on one device.
             twice = jax.tree.map(lambda x: jnp.repeat(x, 2, axis=0), inputs)

@@ -37,6 +37,8 @@ class Examples(Protocol):
 class Objective(Protocol):
     """A model with its loss. Frozen and hashable: equal objectives share a compiled step."""
 
+    def __hash__(self) -> int: ...
+
     def init(self, key: PRNGKeyArray) -> Any:
         """The model's parameters, as `init` boxes them with the names of their axes."""
 

@@ -24,7 +24,7 @@ class Feed:
         self._shape = parts, shards * math.ceil(self._size / (shards * parts))
         self._sharding = NamedSharding(mesh, PartitionSpec(None, RULES["batch"]))
         # A host reads only the rows that its own devices hold.
-        slices = self._sharding.addressable_devices_indices_map(self._shape).values()
+        slices: Any = self._sharding.addressable_devices_indices_map(self._shape).values()
         self._own = np.unique([np.arange(self._shape[1])[index[1]] for index in slices])
 
     def batch(self, step: int) -> Any:

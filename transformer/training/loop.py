@@ -39,9 +39,16 @@ from transformer.training.throughput import Throughput
 
 AHEAD = 2  # Steps queued on the device while the host prepares the next batch.
 
+Listener = Callable[[dict[str, Any]], None]
 
-def train_and_evaluate(config: ConfigDict, workdir: str | Path) -> dict[str, float]:
-    """Trains, or resumes, to the last step. Returns the last line of metrics.jsonl."""
+
+def train_and_evaluate(
+    config: ConfigDict, workdir: str | Path, on_metrics: Listener = lambda _: None
+) -> dict[str, float]:
+    """Trains, or resumes, to the last step. Returns the last line of metrics.jsonl.
+
+    `on_metrics` is given each line as it is logged, and can end the run by raising.
+    """
     prepare_runtime()
     folder = RunFolder(Path(workdir).expanduser())
     config = resolved(config, folder)
@@ -66,9 +73,8 @@ def train_and_evaluate(config: ConfigDict, workdir: str | Path) -> dict[str, flo
         elif isinstance(objective, Counted):
             _fit(config, folder, examples, objective)
         else:
-            Run(config, folder, examples, trainer_for(objective, Recipe.of(config), mesh)).train(
-                step
-            )
+            trainer = trainer_for(objective, Recipe.of(config), mesh)
+            Run(config, folder, examples, trainer, on_metrics).train(step)
         hosts.wait_for_all("finished")
     return (read_metrics(folder.metrics_path) or [{}])[-1]
 
@@ -92,7 +98,12 @@ class Run:
     """One process's stretch of training, from a checkpoint or from the start."""
 
     def __init__(
-        self, config: ConfigDict, folder: RunFolder, examples: Examples, trainer: Trainer
+        self,
+        config: ConfigDict,
+        folder: RunFolder,
+        examples: Examples,
+        trainer: Trainer,
+        on_metrics: Listener,
     ) -> None:
         self.config, self.folder, self.examples = config, folder, examples
         self.task, self.trainer, mesh = find_task(config.task), trainer, trainer.mesh
@@ -100,7 +111,7 @@ class Run:
         self.numbers = jax.device_put(Numbers.of(config), sharding(mesh))
         self.throughput = Throughput(self.trainer.axes, mesh, 2 if config.train.rdrop else 1)
         self.best = folder.checkpoints.best_merit()
-        self.saver = arrays.Saver()
+        self.saver, self.on_metrics = arrays.Saver(), on_metrics
 
     def train(self, first: int) -> None:
         devices = self.trainer.mesh.devices
@@ -124,7 +135,7 @@ class Run:
     def _steps(
         self,
         first: int,
-        write: Callable[[dict[str, Any]], None],
+        write: Listener,
         should_stop: Callable[[int], bool],
     ) -> int:
         train, began = self.config.train, time.perf_counter()
@@ -146,6 +157,8 @@ class Run:
                 stopping = should_stop(step)
                 state, record = self._after_step(state, step, write, stopping)
                 advance(note=_note(record))
+                if record:
+                    self.on_metrics({"step": step, **record})
                 if stopping:
                     break
         return step
@@ -161,7 +174,7 @@ class Run:
         return self.trainer.init_from(params)
 
     def _after_step(
-        self, state: State, step: int, write: Callable[[dict[str, Any]], None], stopping: bool
+        self, state: State, step: int, write: Listener, stopping: bool
     ) -> tuple[State, dict[str, float]]:
         """Whatever is due. Metrics are written first: resuming cuts them back to a checkpoint."""
         self.saver.check()
@@ -170,7 +183,8 @@ class Run:
             step % every == 0 or step == train.steps
             for every in (train.log_every, train.eval_every, train.checkpoint_every)
         )
-        record, merit, saves = {}, None, scheduled or stopping
+        record: dict[str, float] = {}
+        merit, saves = None, scheduled or stopping
         if (logs or evaluates or saves) and state.diverged_at:
             raise failures.diverged(int(state.diverged_at))
         if logs or evaluates:

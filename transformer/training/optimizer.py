@@ -54,13 +54,13 @@ class Recipe:
         warmup = jnp.maximum(n.warmup_steps, 1)
         # The step after the last would have a rate of zero, so that every step does something.
         done = (step - warmup) / jnp.maximum(n.steps + 1 - warmup, 1)
-        decay = {
+        decays: dict[str, Any] = {
             "inverse_sqrt": jnp.sqrt(warmup / step),
             "linear": 1 - done,
             "cosine": (1 + jnp.cos(jnp.pi * done)) / 2,
             "constant": 1.0,
-        }[self.schedule]
-        return n.learning_rate * jnp.where(step < warmup, step / warmup, decay)
+        }
+        return n.learning_rate * jnp.where(step < warmup, step / warmup, decays[self.schedule])
 
     def optimizer(self, rate: Array, n: Numbers, axes: Any) -> optax.GradientTransformation:
         """`axes` is the tree of the parameters' `Axes`."""

@@ -34,7 +34,7 @@ def restore(checkpoints: Checkpoints, step: int, like: State) -> State:
         for name, part in _parts(like).items()
     }
     rest = jax.tree.map_with_path(lambda path, _: parts["training"][_name(path)], _rest(like))
-    return rest._replace(**{_weights_field(like): parts["weights"]})
+    return _with_weights(rest, parts["weights"], like)
 
 
 def _parts(state: State) -> dict[str, Any]:
@@ -44,11 +44,12 @@ def _parts(state: State) -> dict[str, Any]:
 
 
 def _rest(state: State) -> State:
-    return state._replace(**{_weights_field(state): None})
+    return _with_weights(state, None, state)
 
 
-def _weights_field(state: State) -> str:
-    return "params" if state.average is None else "average"
+def _with_weights(state: State, weights: Any, like: State) -> State:
+    averages = like.average is not None
+    return state._replace(average=weights) if averages else state._replace(params=weights)
 
 
 def _name(path: tuple[Any, ...]) -> str:

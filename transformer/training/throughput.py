@@ -1,4 +1,4 @@
-"""How fast training goes: tokens a second, and the share of the devices' peak arithmetic."""
+"""How fast training goes: tokens a second, the share of peak arithmetic, and memory."""
 
 import contextlib
 import time
@@ -48,4 +48,6 @@ class Throughput:
         rate = tokens_per_step * (step - self._step) / (time.perf_counter() - self._since)
         self.start(step)
         share = {"share_of_peak": rate * self._operations / self._peak} if self._peak else {}
-        return {"tokens_per_second": rate, **share}
+        memory = jax.local_devices()[0].memory_stats()
+        used = {"peak_memory_gb": memory["peak_bytes_in_use"] / 1e9} if memory else {}
+        return {"tokens_per_second": rate, **share, **used}

@@ -47,7 +47,7 @@ def report(
 
     bleu = scores.Scored.of(bleu_for(translator), outputs, references)
     chrf = scores.Scored.of(scores.chrf(), outputs, references)
-    result = {
+    result: dict[str, Any] = {
         "data": data or split,
         "data_hash": fingerprint(pairs),
         "sentences": len(pairs),

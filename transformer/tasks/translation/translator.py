@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from flax import linen as nn
 
 from transformer.console import log, progress
+from transformer.data.imported import target_encoder
 from transformer.decoding.precision import for_decoding
 from transformer.decoding.scheduler import Found, Request, Scheduler
 from transformer.decoding.search import Search
@@ -150,16 +151,22 @@ class Translator(Predictor):
             if not (texts := list(itertools.islice(lines, chunk))):
                 return
             prefixed = [prefix + text for text in texts]
-            yield first, texts, self._encode(prefixed, max_tokens or self.max_input, first)
+            yield (
+                first,
+                texts,
+                self._ended(self.vocabulary.encode(prefixed), max_tokens or self.max_input, first),
+            )
 
     def encode_pairs(self, pairs: Pairs, first: int = 1) -> tuple[list[list[int]], list[list[int]]]:
         """The ids of the sources and of the targets, each with its end of sentence."""
         sources = [self.config.data.source_prefix + source for source, _ in pairs]
-        targets = [target for _, target in pairs]
-        return self._encode(sources, MAX_SCORED, first), self._encode(targets, MAX_SCORED, first)
+        targets = target_encoder(self.vocabulary)([target for _, target in pairs])
+        return (
+            self._ended(self.vocabulary.encode(sources), MAX_SCORED, first),
+            self._ended(targets, MAX_SCORED, first),
+        )
 
-    def _encode(self, lines: Sequence[str], most: int, first: int) -> list[list[int]]:
-        encoded = self.vocabulary.encode(lines)
+    def _ended(self, encoded: list[list[int]], most: int, first: int) -> list[list[int]]:
         for number, ids in enumerate(encoded, first):
             if len(ids) > most:
                 raise UserError(
