@@ -1,0 +1,50 @@
+"""Times training and decoding beside their peers, and prints the tables in Markdown.
+
+    python -m benchmarks.speed [--only REGEX] [--run RUN --input FILE] [--output FILE]
+
+Needs torch, transformers and ctranslate2, and newstest/ under TRANSFORMER_DATA_DIR.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from benchmarks.speed import harness, tables, works
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=("cpu", "cuda"), help="default: cuda if there is one")
+    parser.add_argument("--only", default="", help='a pattern for "work: system"')
+    parser.add_argument("--run", type=Path, help="a trained run, to translate a real file with")
+    parser.add_argument("--input", type=Path, help="that file")
+    parser.add_argument("--together", type=int, default=1, help="systems that compile at once")
+    parser.add_argument("--output", type=Path, help="also write the tables here")
+    args = parser.parse_args()
+    if bool(args.run) != bool(args.input):
+        parser.error("give --run and --input together")
+    device = args.device or ("cuda" if shutil.which("nvidia-smi") else "cpu")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["TRANSFORMER_CACHE_DIR"] = f"{scratch}/cache"
+        os.environ["JAX_PLATFORMS"] = "cpu"  # This process leaves the device to the jobs.
+        from benchmarks.speed import models
+
+        jobs = works.training(device) + works.decoding(device, args.run)
+        jobs = [job for job in jobs if re.search(args.only, f"{job.work}: {job.system}")]
+        translating = [job.options for job in jobs if job.module == "translate"]
+        if any("batch" in options for options in translating):
+            models.prepare_even(Path(scratch, "even"))
+        if any("batch" not in options for options in translating):
+            models.prepare_real(Path(scratch, "real"), args.run, args.input)
+        text = tables.markdown(harness.run(jobs, device, Path(scratch), args.together))
+    print(text)
+    if args.output:
+        args.output.write_text(text)
+
+
+if __name__ == "__main__":
+    main()

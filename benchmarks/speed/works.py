@@ -1,0 +1,75 @@
+"""What is timed, on each kind of device."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+OURS = "transformer"
+SIZES = {
+    "tiny": {"d_model": 128, "d_ff": 256, "num_heads": 4, "layers": 4, "vocab_size": 9728},
+    "base": {"d_model": 512, "d_ff": 2048, "num_heads": 8, "layers": 6, "vocab_size": 32_768},
+    "big": {"d_model": 1024, "d_ff": 4096, "num_heads": 16, "layers": 6, "vocab_size": 32_768},
+}
+EVEN = 32  # Tokens in every sentence of the even work, with the end of sentence.
+BEAMS = 4
+
+# The model, tokens a step, the sentences' lengths, and steps in each timed window.
+TRAINING = {
+    "cuda": [
+        ("base", 24_576, "even", 20),
+        ("big", 24_576, "even", 10),
+        ("base", 24_576, "real", 20),
+        ("base", 4096, "even", 50),
+        ("tiny", 8192, "even", 100),
+    ],
+    "cpu": [
+        ("base", 1024, "even", 1),
+        ("tiny", 2048, "even", 5),
+        ("base", 1024, "real", 1),
+        ("tiny", 256, "even", 20),
+        ("big", 1024, "even", 1),
+    ],
+}
+DECODING_BATCHES = {"cuda": (1, 64, 512), "cpu": (1, 32)}
+
+
+class Job(NamedTuple):
+    """One system on one work: `module.measure(**options)`, in a process of its own."""
+
+    work: str
+    system: str
+    module: str
+    options: dict[str, Any]
+
+
+def training(device: str) -> list[Job]:
+    jobs = []
+    for size, tokens, lengths, window in TRAINING[device]:
+        work = f"train {size}, {tokens:,} tokens, {lengths}"
+        options = {"size": size, "tokens": tokens, "lengths": lengths, "window": window}
+        peer = options | {"bfloat16": device == "cuda"}
+        jobs += [
+            Job(work, OURS, "train_ours", options),
+            Job(work, "PyTorch eager", "train_torch", peer),
+            Job(work, "torch.compile", "train_torch", peer | {"compiled": True}),
+        ]
+        if device == "cpu":
+            half = peer | {"bfloat16": True}
+            jobs.append(Job(work, "PyTorch eager, bfloat16", "train_torch", half))
+        elif (size, tokens, lengths, window) == TRAINING[device][0]:
+            portable = options | {"portable": True}
+            jobs.append(Job(work, f"{OURS}, without Hopper kernels", "train_ours", portable))
+    return jobs
+
+
+def decoding(device: str, run: Path | None) -> list[Job]:
+    works: dict[str, dict[str, Any]] = {
+        f"translate base, {batch} even": {"batch": batch} for batch in DECODING_BATCHES[device]
+    }
+    if run:
+        works[f"translate {run.name}, a real file"] = {}
+    systems = [OURS, "CTranslate2", "transformers", *["CTranslate2 int8"] * (device == "cpu")]
+    return [
+        Job(work, system, "translate", options | {"system": system})
+        for work, options in works.items()
+        for system in systems
+    ]
