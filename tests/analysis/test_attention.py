@@ -99,7 +99,9 @@ def test_chinese_is_drawn_with_glyphs_of_its_own(capfd):
 
 def test_a_character_that_no_font_has_is_spelt_out_and_reported(capfd):
     np.testing.assert_array_equal(pixels("ก"), pixels("[U+0E01]"))
-    assert "No font here has ก" in capfd.readouterr().err
+    assert "No font here has ก. The picture" in capfd.readouterr().err
+    AttentionMaps("", "", {"cross": labelled("ก")}).html()
+    assert "No font here has ก. The page" in capfd.readouterr().err
 
 
 def test_dollars_are_not_mathematics():

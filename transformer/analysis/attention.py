@@ -90,6 +90,10 @@ class AttentionMaps:
                 figures = float(entropy[i, j]), float(distance[i, j])
                 yield kind, heads.layers[i], heads.heads[j], *figures
 
+    @property
+    def labels(self) -> list[str]:
+        return [text for heads in self.kinds.values() for text in (*heads.queries, *heads.keys)]
+
     def figure(self) -> "Figure":
         from transformer.analysis.attention_picture import figure
 

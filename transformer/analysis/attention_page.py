@@ -17,6 +17,7 @@ def page(maps: AttentionMaps) -> str:
     content = {"source": maps.source, "target": maps.target, "kinds": kinds}
     # With no "<" in it, no text can end the script element that holds it.
     data = json.dumps(content, ensure_ascii=False).replace("<", "\\u003c")
+    fonts.missing(maps.labels, "The page shows boxes, unless the reader's browser has one.")
     face = ""
     if font := fonts.web_font(data):
         face = f"@font-face {{ font-family: cjk; src: url(data:font/woff;base64,{_text(font)}); }}"

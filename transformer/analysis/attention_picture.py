@@ -25,7 +25,8 @@ HEADING, ABOVE = 2.5, 2.5  # Cells above a kind, and above each of its rows.
 
 
 def figure(maps: AttentionMaps) -> Figure:
-    codes = fonts.spelt_out(text for x in maps.kinds.values() for text in (*x.queries, *x.keys))
+    advice = "The picture shows codes instead. Add a font to font.family in your matplotlibrc."
+    codes = {ord(c): f"[U+{ord(c):04X}]" for c in fonts.missing(maps.labels, advice)}
     kinds = {
         kind: heads._replace(
             queries=[text.translate(codes) for text in heads.queries],
@@ -83,7 +84,8 @@ def _downwards(label: str) -> dict[str, Any]:
     """A column's label. Wide characters, such as Chinese, stand upright one below another."""
     letters = label.lstrip("▁")
     if letters and all(cell_len(letter) == 2 for letter in letters):
-        return {"s": "\n".join(label), "linespacing": 1.0}
+        # Above a Chinese word, the mark of a space would read as the character for "one".
+        return {"s": "\n".join(label.replace("▁", "␣")), "linespacing": 1.0}
     return {"s": label, "rotation": 90}
 
 

@@ -22,20 +22,15 @@ def families() -> list[str]:
     return [*matplotlib.rcParams["font.family"], CJK_FAMILY]
 
 
-def spelt_out(texts: Iterable[str]) -> dict[int, str]:
-    """For `str.translate`: the code of each character that would be drawn as an empty box."""
-    paths = (
-        font_manager.findfont(font_manager.FontProperties(family=[name])) for name in families()
-    )
-    fonts = [font_manager.get_font(path) for path in paths]
-    codes = sorted(set(map(ord, "".join(texts))))
-    missing = {c: f"[U+{c:04X}]" for c in codes if not any(f.get_char_index(c) for f in fonts)}
-    if visible := "".join(filter(str.isprintable, map(chr, missing))):
-        log.warning(
-            f"No font here has {visible}, so the picture shows codes instead. Add a font to "
-            "font.family in your matplotlibrc, or write an .html page, which uses the browser's."
-        )
-    return missing
+def missing(texts: Iterable[str], consequence: str) -> list[str]:
+    """The characters that would be drawn as empty boxes. Warns of them, with the consequence."""
+    wishes = (font_manager.FontProperties(family=[name]) for name in families())
+    fonts = [font_manager.get_font(font_manager.findfont(wish)) for wish in wishes]
+    used = sorted(set("".join(texts)))
+    lacking = [c for c in used if not any(font.get_char_index(ord(c)) for font in fonts)]
+    if visible := "".join(filter(str.isprintable, lacking)):
+        log.warning(f"No font here has {visible}. {consequence}")
+    return lacking
 
 
 def web_font(text: str) -> bytes | None:
