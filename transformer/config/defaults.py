@@ -15,10 +15,12 @@ def default_config() -> ConfigDict:
     config.seed = 0  # Initial weights, batch order and dropout; not the vocabulary or dev set.
 
     config.data = data = ConfigDict()
-    data.corpus = "wmt14"  # phrases, multi30k, multi30k_raw, tatoeba, wmt14 or tfds:NAME.
+    # phrases, multi30k, multi30k_raw, tatoeba, wmt14 or tfds:NAME. Plain text: shakespeare or ptb.
+    data.corpus = "wmt14"
     data.dir = placeholder(str)  # Where corpora lie. Unset: $TRANSFORMER_DATA_DIR, or the cache.
     # Your own files, which replace `corpus`: a path prefix (corpus/train for corpus/train.en and
     # corpus/train.de), a TSV, CSV or JSON Lines file, or several of these joined by commas.
+    # A language model takes plain text files.
     data.train = placeholder(str)
     data.dev = placeholder(str)  # Unset: `dev_size` examples are held out of `train`.
     data.test = placeholder(str)
@@ -33,8 +35,12 @@ def default_config() -> ConfigDict:
     data.tokenizer = "bpe"  # bpe, characters or words. An imported run has its own: imported.
     data.vocab_size = 36_992  # The paper's "about 37,000", as a multiple of 128.
     data.max_length = 128  # Tokens in a packed row. Longer training pairs are left out.
+    # A language model is scored in rows that overlap, so that each token sees at least so many.
+    data.min_context = 1
 
     config.model = model = ConfigDict()
+    # transformer, or a baseline: rnn, lstm or gru; for a language model also ngram or bengio.
+    model.architecture = "transformer"
     model.d_model = 512
     model.d_ff = 2048
     model.num_heads = 8
@@ -62,6 +68,10 @@ def default_config() -> ConfigDict:
     model.dtype = "auto"  # Of the arithmetic. auto: float32 on a CPU, else bfloat16.
     model.kernels = "auto"  # auto: the fastest that fit the device and shapes. plain: none.
     model.remat = False  # Recompute each layer in the backward pass, to save memory.
+    model.order = 5  # ngram and bengio predict a token from the order - 1 before it.
+    model.smoothing = "kneser_ney"  # Of ngram's counts: none, add_k or kneser_ney.
+    model.add_k = 1.0  # What add_k adds to every count.
+    model.bahdanau = True  # Whether a recurrent translator attends to its source.
 
     config.optimizer = optimizer = ConfigDict()
     optimizer.name = "adam"  # adam, adamw, or muon (on the layers' matrices, Adam on the rest).

@@ -9,9 +9,16 @@ from transformer.config.defaults import default_config
 from transformer.config.fields import flatten
 from transformer.errors import UserError, nearest, require
 
+# The tasks that each baseline can do. The Transformer does them all.
+BASELINES = {
+    **dict.fromkeys(("ngram", "bengio"), ("language_model",)),
+    **dict.fromkeys(("rnn", "lstm", "gru"), ("language_model", "translation")),
+}
 CHOICES = {
     "task": ("translation", "language_model", "masked_lm", "classification"),
     "data.tokenizer": ("bpe", "characters", "words", "imported"),
+    "model.architecture": ("transformer", *BASELINES),
+    "model.smoothing": ("none", "add_k", "kneser_ney"),
     "model.norm": ("post", "pre"),
     "model.norm_kind": ("layer", "rms"),
     "model.positions": ("sinusoidal", "sinusoidal_halves", "learned", "rotary", "relative"),
@@ -48,6 +55,7 @@ def validate(config: ConfigDict) -> None:
     fields = flatten(config)
     for name, default in flatten(default_config()).items():
         _check_field(name, fields.get(name), optional=default is None)
+    _check_architecture(config)
     _check_together(config)
 
 
@@ -67,8 +75,19 @@ def _check_field(name: str, value: object, *, optional: bool) -> None:
         require(0 < value < math.inf, f"{name} must be above 0, not {value}.")
 
 
-def _check_together(config: ConfigDict) -> None:
-    data, model, optimizer, train = config.data, config.model, config.optimizer, config.train
+def _check_architecture(config: ConfigDict) -> None:
+    model = config.model
+    if tasks := BASELINES.get(model.architecture):
+        require(
+            config.task in tasks,
+            f"model.architecture={model.architecture} is for {' and '.join(tasks)}, not for "
+            f"{config.task}. Change it, or the task.",
+        )
+        require(
+            model.architecture != "bengio" or 2 <= model.order <= config.data.max_length + 1,
+            f"Bengio's model needs a model.order from 2 to data.max_length + 1, not {model.order}.",
+        )
+        return
     require(
         model.d_model % model.num_heads == 0 or bool(model.d_key and model.d_value),
         f"model.num_heads ({model.num_heads}) does not divide model.d_model ({model.d_model}). "
@@ -81,6 +100,15 @@ def _check_together(config: ConfigDict) -> None:
     require(
         (model.d_key or model.d_model // model.num_heads) % 2 == 0 or model.positions != "rotary",
         "Rotary positions need an even model.d_key.",
+    )
+
+
+def _check_together(config: ConfigDict) -> None:
+    data, model, optimizer, train = config.data, config.model, config.optimizer, config.train
+    require(
+        data.min_context <= data.max_length,
+        f"data.min_context ({data.min_context}) is above data.max_length ({data.max_length}). "
+        "Lower the first.",
     )
     require(
         (model.max_positions or data.max_length) >= data.max_length,

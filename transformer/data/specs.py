@@ -47,13 +47,13 @@ class PairFiles:
 
 def locate(spec: str, columns: Columns, encoding: str) -> PairFiles:
     """The files of a SPEC, or a UserError for the first that is missing."""
-    parts = [files_at(path, columns.languages) for path in _paths(spec)]
+    parts = [files_at(path, columns.languages) for path in paths_of(spec)]
     return PairFiles(parts, columns, encoding)
 
 
 def absolute(spec: str) -> str:
     """The SPEC as seen from any folder, unless this one has a comma in its path."""
-    paths = _paths(spec)
+    paths = paths_of(spec)
     return ",".join(str(path if "," in str(path.absolute()) else path.absolute()) for path in paths)
 
 
@@ -85,7 +85,7 @@ def plain_or_gzipped(path: Path) -> Path:
     return zipped if zipped.is_file() and not path.is_file() else path
 
 
-def _paths(spec: str) -> list[Path]:
+def paths_of(spec: str) -> list[Path]:
     if paths := [Path(part.strip()).expanduser() for part in spec.split(",") if part.strip()]:
         return paths
     raise UserError(f"{spec!r} names no files. Give a table, or the prefix of two plain files.")

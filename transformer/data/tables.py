@@ -179,6 +179,8 @@ def _read_records(path: Path, encoding: str, columns: Columns) -> Iterator[tuple
 def _text(where: str, value: object) -> str:
     if value is None:
         return ""
+    if isinstance(value, bool):  # A label.
+        return json.dumps(value)
     if not isinstance(value, str) or re.search("[\0\ud800-\udfff]", value):
         raise UserError(f"{where} has {value!r:.60} where text belongs. Mend or remove the line.")
     return one_line(value)

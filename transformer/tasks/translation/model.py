@@ -3,9 +3,13 @@
 from flax import linen as nn
 from ml_collections import ConfigDict
 
+from transformer.baselines.encoder_decoder import RecurrentTranslator
 from transformer.models.transformer import Transformer
 from transformer.tasks.architecture import model_config
 
 
 def build_model(config: ConfigDict, vocab_size: int, *, training: bool = False) -> nn.Module:
-    return Transformer(model_config(config, vocab_size, training=training))
+    frozen = model_config(config, vocab_size, training=training)
+    if config.model.architecture == "transformer":
+        return Transformer(frozen)
+    return RecurrentTranslator(frozen, config.model.architecture, config.model.bahdanau)

@@ -1,0 +1,42 @@
+"""Language modelling: the next token of running text, chosen by dev loss."""
+
+import shlex
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from transformer.data import plain_text
+from transformer.data.vocabulary import Vocabulary
+from transformer.tasks.language_model.counted import CountedLanguageModel, Counting
+from transformer.tasks.language_model.model import NextInText, build_model
+from transformer.tasks.language_model.neural import NeuralLanguageModel
+from transformer.tasks.language_model.predictor import LanguageModel
+from transformer.tasks.task import Counted, Objective, Task
+
+
+def _objective(config: ConfigDict, vocabulary: Vocabulary) -> Objective | Counted:
+    if config.model.architecture == "ngram":
+        return Counting(config.model.order, config.model.smoothing)
+    return NextInText(
+        build_model(config, vocabulary.size, training=True),
+        vocabulary.bos_id,
+        smoothing=config.train.label_smoothing,
+        rdrop=config.train.rdrop,
+        kernels=config.model.kernels,
+    )
+
+
+def _predictor(config: ConfigDict, *fields: Any, **named: Any) -> LanguageModel:
+    kind = CountedLanguageModel if config.model.architecture == "ngram" else NeuralLanguageModel
+    return kind(config, *fields, **named)
+
+
+TASK = Task(
+    resolve=plain_text.resolve,
+    prepare=lambda config, vocabulary: plain_text.prepare(config.data, vocabulary),
+    objective=_objective,
+    predictor=_predictor,
+    criterion="loss",
+    higher_is_better=False,
+    next_command=lambda _, run: f"transformer generate {shlex.quote(str(run))}",
+)

@@ -1,0 +1,43 @@
+"""The network that a language model's config describes, and its objective."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+from flax import linen as nn
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from transformer.baselines.bengio import Bengio
+from transformer.baselines.recurrent import RecurrentLanguageModel
+from transformer.data.rows import Packed
+from transformer.data.windows import Window
+from transformer.models.decoder_only import DecoderOnly
+from transformer.tasks.architecture import model_config
+from transformer.tasks.next_token import NextToken
+
+
+def build_model(config: ConfigDict, vocab_size: int, *, training: bool = False) -> nn.Module:
+    frozen = model_config(config, vocab_size, training=training)
+    match config.model.architecture:
+        case "transformer":
+            return DecoderOnly(frozen)
+        case "bengio":
+            return Bengio(frozen, config.model.order)
+        case cell:
+            return RecurrentLanguageModel(frozen, cell)
+
+
+@dataclasses.dataclass(frozen=True)
+class NextInText(NextToken):
+    """A batch is one `Window`. Its first token follows the text before it, not a start token."""
+
+    sides: int = 1
+
+    def shifted(self, target: Window) -> Packed:  # type: ignore[override]
+        return Packed(target.previous, target.segments, target.positions)
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def token_losses(self, params: Any, batch: Any) -> Float[Array, "batch length"]:
+        return self._losses(params, batch, None)
