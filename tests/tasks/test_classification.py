@@ -1,0 +1,104 @@
+"""Training a classifier, and what it then says."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import transformer
+from tests.support import assert_trees_close
+from tests.tasks.encoders import EXAMPLES, encoder_config, write_table
+from transformer.data import labelled
+from transformer.data.packing import pad
+from transformer.errors import UserError
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    return encoder_config("classification", write_table(tmp_path_factory.mktemp("data") / "a.tsv"))
+
+
+@pytest.fixture(scope="module")
+def run(config, tmp_path_factory):
+    transformer.train_and_evaluate(config, folder := tmp_path_factory.mktemp("classifier"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def classifier(run):
+    return transformer.load(run)
+
+
+def test_it_labels_sentences_that_it_never_saw(classifier):
+    report = classifier.evaluate()
+    assert report["accuracy"] == 1 and report["examples"] == len(EXAMPLES) // 10
+    assert classifier.classify(["they want the fig", " ", "we drew the axe"]) == [
+        "fruit",
+        "",
+        "tool",
+    ]
+
+
+def test_packed_texts_get_the_probabilities_that_they_get_alone(classifier):
+    texts, v = [text for text, _ in EXAMPLES[::11]] + ["the cat " * 100], classifier.vocabulary
+    rows = pad([[v.bos_id, *ids, v.eos_id] for ids in v.encode(texts)], len(texts), 202)
+    logits = jax.jit(classifier.model.apply)(
+        {"params": classifier.params}, rows, rows.positions[:, :1]
+    )
+    wanted = np.exp(logits[:, 0]) / np.exp(logits[:, 0]).sum(1, keepdims=True)
+    found = [list(one.probabilities.values()) for one in classifier.stream(texts)]
+    np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+def test_the_report_counts_what_classify_says(classifier, run, tmp_path, command):
+    rows = [(text, "tool" if i < 4 else label) for i, (text, label) in enumerate(EXAMPLES[:25])]
+    table, found = (
+        write_table(tmp_path / "b.tsv", rows),
+        list(classifier.stream(t for t, _ in rows)),
+    )
+    right = [one.label == label for one, (_, label) in zip(found, rows, strict=True)]
+    losses = [-np.log(one.probabilities[y]) for one, (_, y) in zip(found, rows, strict=True)]
+    report = json.loads(command("evaluate", run, "--data", table, "--json")[1])
+    assert report["accuracy"] == np.mean(right) == 21 / 25
+    assert report["loss"] == pytest.approx(np.mean(losses), rel=1e-5)
+    assert report["confusion"]["tool"] == {"animal": 3, "fruit": 1, "tool": 6}
+    assert classifier.itemized(data=table).tolist() == [[x, 1] for x in right]
+
+
+def test_the_command_answers_line_for_line(run, tmp_path, command):
+    (lines := tmp_path / "in.txt").write_text("we see the owl\n\nwe see the saw")
+    assert command("classify", run, "--input", lines)[:2] == (0, "animal\n\ntool\n")
+    out = command("classify", run, "--input", lines, "--probabilities")[1]
+    first, blank, _ = map(json.loads, out.splitlines())
+    assert first["label"] == "animal" and sum(first["probabilities"].values()) == pytest.approx(1)
+    assert blank == {"label": "", "probabilities": {}}
+
+
+def test_a_long_line_is_cut_only_on_request(run, tmp_path, command):
+    (lines := tmp_path / "in.txt").write_text("the owl\n" + "cat " * 1023)
+    status, out, err = command("classify", run, "--input", lines)
+    assert (status, out) == (2, "") and "Line 2 has 1,023 tokens" in err and "--truncate" in err
+    assert len(command("classify", run, "--input", lines, "--truncate")[1].splitlines()) == 2
+
+
+def test_a_label_unseen_in_training_is_named(classifier, tmp_path):
+    table = write_table(tmp_path / "b.tsv", [*EXAMPLES[:3], ("we see the oak", "tree")])
+    with pytest.raises(UserError, match=r"'tree' .* unseen in training"):
+        classifier.evaluate(data=table)
+    with pytest.raises(UserError, match="no test split"):
+        labelled.read_split(classifier.config.data, "test")
+
+
+def test_a_command_of_another_task_says_so(run, trained_run, command):
+    for name, folder in ("translate", run), ("generate", run), ("classify", trained_run):
+        status, _, err = command(name, folder)
+        assert status == 2 and f"has no `{name}` command" in err
+
+
+def test_it_resumes_to_the_same_weights(config, run, classifier, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    shutil.rmtree(copy / "checkpoints/60")
+    transformer.train_and_evaluate(config, copy)
+    assert_trees_close(transformer.load(copy).params, classifier.params)

@@ -1,0 +1,86 @@
+"""Fine-tuning: what `train.init_from` hands on."""
+
+import shutil
+
+import pytest
+
+import transformer
+from tests.support import assert_trees_close, small_config
+from tests.tasks.encoders import EXAMPLES, encoder_config, write_table
+from transformer.config import with_changes
+from transformer.errors import UserError
+from transformer.training.resolve import resolved
+
+STILL = {"optimizer__learning_rate": 1e-12, "train__steps": 1}  # The weights stay as they start.
+
+
+def trained(config, run):
+    transformer.train_and_evaluate(config, run)
+    return transformer.load(run, "last")
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    return write_table(tmp_path_factory.mktemp("data") / "a.tsv")
+
+
+@pytest.fixture(scope="module")
+def classifier(trained_run, table, tmp_path_factory):
+    """The encoder of a translator, under a new head."""
+    config = encoder_config("classification", table, train__init_from=f"{trained_run}@200", **STILL)
+    return trained(config, tmp_path_factory.mktemp("classifier"))
+
+
+def test_a_new_task_takes_the_architecture_vocabulary_and_named_step(classifier, trained_run):
+    parent = transformer.load(trained_run, 200)
+    assert classifier.config.model.d_model == parent.config.model.d_model != 16
+    assert classifier.vocabulary.fingerprint == parent.vocabulary.fingerprint
+    assert set(classifier.params) == {"embeddings", "encoder", "classifier"}
+    for part in "embeddings", "encoder":
+        assert_trees_close(classifier.params[part], parent.params[part], atol=1e-9)
+
+
+@pytest.mark.parametrize("renamed", [False, True])
+def test_a_head_is_kept_only_for_the_same_labels(renamed, classifier, tmp_path):
+    rows = [(text, label + "s" * renamed) for text, label in EXAMPLES]
+    changes = {"train__init_from": str(classifier.origin.folder), "seed": 1, **STILL}
+    config = encoder_config("classification", write_table(tmp_path / "a.tsv", rows), **changes)
+    child = trained(config, tmp_path / "run")
+    gap = abs(child.params["classifier"]["labels"] - classifier.params["classifier"]["labels"])
+    assert (gap.max() > 1e-3) == renamed
+
+
+def test_it_resumes_with_the_parent_gone(run_copy, table, tmp_path):
+    changes = {"train__init_from": str(run_copy), "train__steps": 4, "train__checkpoint_every": 2}
+    config = encoder_config("classification", table, **changes)
+    unbroken = trained(config, tmp_path / "child")
+    shutil.rmtree(run_copy)
+    shutil.rmtree(tmp_path / "child/checkpoints/4")
+    assert_trees_close(trained(config, tmp_path / "child").params, unbroken.params)
+
+
+@pytest.mark.slow
+def test_a_translator_goes_on_in_its_languages_from_where_it_was(translator, dev_pairs, tmp_path):
+    table = write_table(tmp_path / "a.tsv", [(en, es) for es, en in dev_pairs], ("en", "es"))
+    changes = {"train__init_from": str(translator.origin.folder), "data__train": table, **STILL}
+    child = trained(small_config(**changes), tmp_path / "run")
+    assert (child.config.data.source_lang, child.config.data.target_lang) == ("es", "en")
+    assert_trees_close(child.params, translator.params, atol=1e-9)
+
+
+@pytest.mark.slow
+def test_a_missing_stack_starts_as_the_one_that_there_is(classifier, tmp_path, capfd):
+    changes = {"train__init_from": str(classifier.origin.folder), "data__dev_size": 4, **STILL}
+    child = trained(small_config(**changes), tmp_path / "run")
+    ours, theirs = child.params["decoder"]["layer_1"], classifier.params["encoder"]["layer_1"]
+    assert_trees_close({name: ours[name] for name in theirs}, theirs, atol=1e-9)
+    assert "New weights in: decoder/layers/cross_attention" in capfd.readouterr().err
+
+
+def test_a_parent_that_is_not_there_is_refused_at_once(trained_run, tmp_path):
+    for parent, message in (
+        (tmp_path / "no", "transformer import"),
+        (f"{trained_run}@7", "no check"),
+    ):
+        with pytest.raises(UserError, match=message):
+            resolved(with_changes(small_config(), {"train.init_from": str(parent)}))

@@ -1,0 +1,107 @@
+"""A Hugging Face checkpoint as a run folder. Each family of models is a table, in its own file."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from ml_collections import ConfigDict
+
+from transformer.config import default_config, flatten, with_changes
+from transformer.console import log
+from transformer.errors import UserError, require
+from transformer.interop.imports import bert, gpt2, marian, t5
+from transformer.interop.imports.checkpoint import Checkpoint
+from transformer.interop.imports.family import Family
+from transformer.interop.imports.tokenizer import read_vocabulary
+from transformer.runs.creation import write_finished_run
+from transformer.runs.folder import LOCK, RunFolder, is_architecture
+from transformer.tasks import find_task
+from transformer.tasks.task import Objective
+from transformer.training.layout import count_parameters, parameter_axes
+from transformer.training.resolve import resolved
+
+FAMILIES: dict[str, Family] = {
+    "gpt2": gpt2.FAMILY,
+    "bert": bert.FAMILY,
+    "t5": t5.FAMILY,
+    "marian": marian.FAMILY,
+}
+TO_TRY = {
+    "translation": "transformer translate {}",
+    "language_model": 'transformer generate {} --prompt "Once upon a time"',
+    "masked_lm": "transformer train --config=sst2 --config.train.init_from={}",
+    "classification": "transformer classify {}",
+}
+
+
+def import_model(
+    source: str | Path, run: str | Path, overrides: Mapping[str, Any] | None = None
+) -> ConfigDict:
+    """Writes the model in a folder, or of that name on the hub, as a run. Returns its config.
+
+    `overrides` sets fields that the weights leave open, such as "data.source_prefix".
+    """
+    folder, overrides = RunFolder(Path(run).expanduser()), dict(overrides or {})
+    _check_free(folder)
+    _check_overrides(overrides)
+    checkpoint = Checkpoint(str(source))
+    family, task = _recognise(checkpoint)
+    fields = family.read_fields(checkpoint, with_changes(default_config(), overrides))
+    config = _config({"task": task} | fields, overrides)
+    vocabulary = read_vocabulary(checkpoint, family.special_tokens(checkpoint))
+    axes = parameter_axes(cast(Objective, find_task(task).objective(config, vocabulary)))
+    params = family.read_weights(checkpoint, axes)
+    with folder.locked():
+        _check_free(folder)
+        folder.checkpoints.recover()
+        write_finished_run(folder, config, vocabulary, params, {"imported": checkpoint.origin})
+    log.info(f"{folder.path} is a {task} run of {count_parameters(axes):,} parameters.")
+    return config
+
+
+def next_command(config: ConfigDict, run: Path) -> str:
+    """Something to try that needs no corpus."""
+    return TO_TRY[config.task].format(shlex.quote(str(run)))
+
+
+def _recognise(checkpoint: Checkpoint) -> tuple[Family, str]:
+    kind, classes = checkpoint.settings.get("model_type"), checkpoint.settings.get("architectures")
+    family = FAMILIES.get(str(kind))
+    if family and (name := classes[0] if classes else next(iter(family.tasks))) in family.tasks:
+        return family, family.tasks[name]
+    supported = ", ".join(name for one in FAMILIES.values() for name in one.tasks)
+    raise UserError(
+        f"{checkpoint.name} is a {classes[0] if classes else kind} model, which cannot be "
+        f"imported. These can: {supported}."
+    )
+
+
+def _config(fields: dict[str, Any], overrides: dict[str, Any]) -> ConfigDict:
+    usual = {"data.corpus": "", "data.tokenizer": "imported", "train.steps": 1}
+    config = with_changes(default_config(), usual | fields | overrides)
+    config.train.batch_tokens = config.data.max_length
+    if config.data.corpus or config.data.train:
+        return resolved(config)
+    # Resolving asks for something to train on, and does not read it.
+    return with_changes(resolved(with_changes(config, {"data.train": "-"})), {"data.train": None})
+
+
+def _check_overrides(overrides: dict[str, Any]) -> None:
+    for name in overrides:
+        fixed = name in ("task", "data.tokenizer", "data.vocab_size") or is_architecture(name)
+        require(
+            name not in flatten(default_config()) or not (fixed or name.startswith("train.")),
+            f"{name} cannot be set on import. To train the model further, import it and name it "
+            "in train.init_from.",
+        )
+
+
+def _check_free(folder: RunFolder) -> None:
+    """What an import that was cut short leaves may be written over; nothing else may."""
+    path = folder.path
+    if (path / "run.json").is_file():
+        free = "imported" in folder.record() and not folder.is_used()
+    else:
+        free = not path.is_file() and all(p.name == LOCK for p in path.glob("*"))
+    require(free, f"{path} is in use. Nothing was touched. Import into a new or empty folder.")

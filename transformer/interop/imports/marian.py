@@ -1,0 +1,79 @@
+"""Marian (Junczys-Dowmunt et al., 2018), as OPUS-MT uses it: the paper's model, with biases."""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from transformer.errors import require
+from transformer.interop.imports.checkpoint import Checkpoint
+from transformer.interop.imports.family import Family, activation, attention, feed_forward, norm
+from transformer.interop.imports.tokenizer import tokenizer_settings
+
+TARGET = "decoder.embed_tokens.weight|shared.weight"
+
+
+def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
+    settings, tokenizer = checkpoint.settings, tokenizer_settings(checkpoint)
+    for name in "attention_heads", "ffn_dim":
+        checkpoint.expect(f"decoder_{name}", checkpoint.setting(f"encoder_{name}"))
+    checkpoint.expect("decoder_vocab_size", checkpoint.setting("vocab_size"))
+    require(
+        not tokenizer.get("separate_vocabs"),
+        f"{checkpoint.name} has a vocabulary for each side, and can be imported only with one.",
+    )
+    source, target = (
+        wishes.data[name] or tokenizer.get(name) or usual
+        for name, usual in (("source_lang", "src"), ("target_lang", "tgt"))
+    )
+    ties = "share_encoder_decoder_embeddings", "tie_word_embeddings"
+    return {
+        "data.source_lang": source,
+        "data.target_lang": target,
+        "data.corpus": "wmt14" if {source, target} == {"en", "de"} else "",
+        "model.activation": activation(checkpoint, "activation_function"),
+        "model.tie_embeddings": all(settings.get(name, True) for name in ties),
+        "model.positions": "sinusoidal_halves",
+        "model.attention_bias": True,
+        "model.output_bias": True,
+    }
+
+
+def _special_tokens(checkpoint: Checkpoint) -> dict[str, int | str]:
+    names = {"pad": "pad_token_id", "bos": "decoder_start_token_id", "eos": "eos_token_id"}
+    return {role: checkpoint.setting(name) for role, name in names.items()}
+
+
+def _stack(stack: str, **attentions: str) -> dict[str, str]:
+    ours, layer = f"{stack}/layers", f"{stack}.layers.{{}}"
+    names = feed_forward(f"{ours}/feed_forward", layer, "fc1", "fc2")
+    for role, theirs in attentions.items():
+        projections = "q_proj", "k_proj", "v_proj", "out_proj"
+        names |= attention(f"{ours}/{role}", f"{layer}.{theirs}", *projections)
+        names |= norm(f"{ours}/{role}_norm", f"{layer}.{theirs}_layer_norm")
+    return names | norm(f"{ours}/feed_forward_norm", f"{layer}.final_layer_norm")
+
+
+FAMILY = Family(
+    tasks={"MarianMTModel": "translation"},
+    copied={
+        "model.d_model": "d_model",
+        "model.d_ff": "encoder_ffn_dim",
+        "model.num_heads": "encoder_attention_heads",
+        "model.encoder_layers": "encoder_layers",
+        "model.decoder_layers": "decoder_layers",
+        "model.scale_embeddings": "scale_embedding",
+        "data.max_length": "max_position_embeddings",
+    },
+    expected={"normalize_before": False, "normalize_embedding": False},
+    fields=_fields,
+    special_tokens=_special_tokens,
+    names={
+        "embeddings/shared": f"{TARGET}|lm_head.weight",
+        "embeddings/source": "encoder.embed_tokens.weight|shared.weight",
+        "embeddings/target": TARGET,
+        "embeddings/output": f"lm_head.weight|{TARGET}",
+        "embeddings/bias": "final_logits_bias",
+        **_stack("encoder", self_attention="self_attn"),
+        **_stack("decoder", self_attention="self_attn", cross_attention="encoder_attn"),
+    },
+)

@@ -1,0 +1,96 @@
+"""The encoder alone, with the two heads of BERT (Devlin et al., 2019)."""
+
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Float, Int
+
+from transformer import ops
+from transformer.data.rows import Packed
+from transformer.models.config import ModelConfig
+from transformer.models.embeddings import Embeddings
+from transformer.models.layer import Norm, States
+from transformer.models.stack import Stack
+from transformer.models.weights import normal, weight, xavier, zeros
+
+Places = Int[Array, "batch answers"]
+Features = tuple[Float[Array, "batch answers d"], ops.OutputLayer]
+
+
+class EncoderOnly(nn.Module):
+    """Every token sees the whole of its text, and a head answers at chosen places of each row."""
+
+    config: ModelConfig
+
+    def setup(self) -> None:
+        self.embeddings = Embeddings(self.config)
+        self.encoder = Stack(self.config, self.config.encoder_layers, causal=False)
+
+    def __call__(self, text: Packed, places: Places) -> Float[Array, "batch answers choices"]:
+        return ops.logits(*self.features(text, places))
+
+    def features(self, text: Packed, places: Places, noise: ops.Noise | None = None) -> Features:
+        """The two factors of the logits, so that a loss need not multiply them out."""
+        x = self.encoder(self.embeddings.embed(text.tokens, "source"), text, noise=noise)
+        return self.head(jnp.take_along_axis(x, places[..., None], 1), noise)
+
+    def head(self, x: States, noise: ops.Noise | None) -> Features:
+        raise NotImplementedError
+
+
+class MaskedLanguageModel(EncoderOnly):
+    """Names the token that was hidden at each place."""
+
+    def setup(self) -> None:
+        super().setup()
+        self.prediction = PredictionHead(self.config)
+
+    def head(self, x: States, noise: ops.Noise | None) -> Features:
+        return self.prediction(x), self.embeddings.output_layer()
+
+
+class TextClassifier(EncoderOnly):
+    """Labels the text whose first token stands at each place."""
+
+    labels: int
+
+    def setup(self) -> None:
+        super().setup()
+        self.classifier = ClassifierHead(self.config, self.labels)
+
+    def head(self, x: States, noise: ops.Noise | None) -> Features:
+        return self.classifier(x, noise)
+
+
+class PredictionHead(nn.Module):
+    """Norm(activation(x W + b)), before the output layer."""
+
+    config: ModelConfig
+
+    @nn.compact
+    def __call__(self, x: States) -> States:
+        c = self.config
+        return Norm(c, name="norm")(ops.ACTIVATIONS[c.activation](_dense(self, x)))
+
+
+class ClassifierHead(nn.Module):
+    """Dropout(tanh(x W + b)), and an output layer over the labels."""
+
+    config: ModelConfig
+    labels: int
+
+    @nn.compact
+    def __call__(self, x: States, noise: ops.Noise | None) -> Features:
+        c = self.config
+        x = ops.dropout(jnp.tanh(_dense(self, x)), c.dropout, ops.fold(noise, self.path))
+        init = normal(c.d_model**-0.5)
+        table = weight(self, "labels", init, vocabulary=self.labels, embed=c.d_model)
+        return x, ops.OutputLayer(table, weight(self, "bias", zeros, vocabulary=self.labels))
+
+
+def _dense(module: nn.Module, x: States) -> States:
+    d = x.shape[-1]
+    w, b = (
+        weight(module, "w", xavier(d, d), embed=d, hidden=d),
+        weight(module, "b", zeros, hidden=d),
+    )
+    return x @ w.astype(x.dtype) + b.astype(x.dtype)

@@ -1,0 +1,85 @@
+"""Hiding tokens from an encoder, anew at every step (Devlin et al., 2019, section 3.1)."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Int
+
+from transformer import ops
+from transformer.data.rows import Packed
+from transformer.data.vocabulary import Vocabulary
+from transformer.data.windows import Windows
+from transformer.ops.noise import STRIDE, U32, scramble
+from transformer.tasks.answers import Answers
+
+
+def mask_id(vocabulary: Vocabulary) -> int:
+    """BERT has a token for it. Elsewhere the padding's is free, since segments mark padding."""
+    return getattr(vocabulary, "mask_id", vocabulary.pad_id)
+
+
+@dataclasses.dataclass(frozen=True)
+class Framed:
+    """`Rows` of running text, each between a start and an end token."""
+
+    windows: Windows
+    vocabulary: Vocabulary
+
+    def __len__(self) -> int:
+        return len(self.windows)
+
+    def take(self, indices: Int[np.ndarray, " rows"]) -> tuple[Packed]:
+        [window], v = self.windows.take(indices), self.vocabulary
+        tokens, last = np.pad(window.tokens, ((0, 0), (1, 1))), window.segments.sum(1)[:, None] + 1
+        positions = np.arange(tokens.shape[1])
+        tokens = np.select([positions == 0, positions == last], [v.bos_id, v.eos_id], tokens)
+        real = (positions <= last) & (last > 1)
+        return (Packed(*(np.where(real, x, 0).astype(np.int32) for x in (tokens, 1, positions))),)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Masking(Answers):
+    """A batch is the text alone. How many of a row's tokens are asked for is fixed, not which."""
+
+    rate: float
+    mask_id: int
+    frame_ids: tuple[int, int]  # The start, and the end of a row or a line: never asked for.
+
+    def count(self, batch: tuple[Packed, ...]) -> Array:
+        return self._counts(batch[0]).sum()
+
+    def loss(self, params: Any, batch: tuple[Packed, ...], noise: ops.Noise | None) -> Array:
+        assert noise is not None
+        return super().loss(params, self.hide(batch[0], noise), noise)
+
+    def hide(self, text: Packed, noise: ops.Noise) -> tuple[Packed, Packed]:
+        """Of the tokens asked for, 80% become the mask, 10% a random token, and 10% stay."""
+        (rows, length), tokens = text.tokens.shape, text.tokens
+        order, fate, other = (_bits(noise, tokens, use) for use in ("order", "fate", "other"))
+        order = jnp.where(self._askable(text), (order >> 1).astype(jnp.int32), -1)
+        places = lax.top_k(order, math.ceil(self.rate * length))[1]
+        asked = jnp.arange(places.shape[1]) < self._counts(text)[:, None]
+
+        hidden = jnp.zeros(tokens.shape, bool).at[jnp.arange(rows)[:, None], places].set(asked)
+        random = (other % self.model.config.vocab_size).astype(tokens.dtype)
+        shown = jnp.select([fate % 10 < 8, fate % 10 == 8], [self.mask_id, random], tokens)
+        answers = Packed(jnp.take_along_axis(tokens, places, 1), asked.astype(jnp.int32), places)
+        return text._replace(tokens=jnp.where(hidden, shown, tokens)), answers
+
+    def _askable(self, text: Packed) -> Bool[Array, "batch length"]:
+        return (text.segments > 0) & ~jnp.isin(text.tokens, jnp.array(self.frame_ids))
+
+    def _counts(self, text: Packed) -> Int[Array, " batch"]:
+        askable = self._askable(text).sum(1)
+        return jnp.clip(jnp.round(self.rate * askable).astype(int), 1, askable)
+
+
+def _bits(noise: ops.Noise, like: Array, use: str) -> Array:
+    """As dropout draws them: the same for a token however the batch is split."""
+    folded = ops.fold(noise, ("masking", use))
+    assert folded is not None
+    return scramble(lax.iota(U32, like.size).reshape(like.shape) * STRIDE + folded.seed_for(like))

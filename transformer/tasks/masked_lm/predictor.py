@@ -1,0 +1,137 @@
+"""A masked language model in use: filling blanks, and its loss on a text."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from flax import linen as nn
+from jaxtyping import Bool, Float
+from ml_collections import ConfigDict
+
+from transformer.console import progress
+from transformer.data import plain_text
+from transformer.data.labelled import FRAME
+from transformer.data.packing import pad
+from transformer.data.rows import Packed
+from transformer.data.tokens import Sentences
+from transformer.data.windows import Windows
+from transformer.decoding import shapes
+from transformer.errors import require
+from transformer.models.encoder_only import MaskedLanguageModel
+from transformer.tasks.answers import Answers, in_batches, longest_text
+from transformer.tasks.architecture import model_config
+from transformer.tasks.likelihood import loss_and_perplexity
+from transformer.tasks.masked_lm.masking import Framed, mask_id
+from transformer.tasks.task import Measured, Predictor, Spread, alone
+
+SCORED = 0.15  # The share that is hidden for a score, whatever it was in training.
+
+
+def build_model(config: ConfigDict, vocab_size: int, *, training: bool = False) -> nn.Module:
+    return MaskedLanguageModel(model_config(config, vocab_size, training=training))
+
+
+def scored_tokens(text: Sentences) -> Bool[np.ndarray, " tokens"]:
+    """The same for every model that shares a vocabulary. Never the end of a line."""
+    candidates = np.delete(np.arange(len(text.tokens)), text.bounds[1:] - 1)
+    require(len(candidates) > 0, "The text has no tokens to score. Check the file.")
+    chosen = np.random.RandomState(0).permutation(candidates)[
+        : max(1, round(SCORED * len(candidates)))
+    ]
+    return np.bincount(chosen, minlength=len(text.tokens)) > 0
+
+
+class MaskedModel(Predictor):
+    @functools.cached_property
+    def model(self) -> nn.Module:
+        return build_model(self.config, self.vocabulary.size)
+
+    def fill(self, text: str, blank: str = "[MASK]", top: int = 5) -> list[dict[str, float]]:
+        """For each blank in the text, its likeliest tokens with their probabilities, best first."""
+        v, parts = self.vocabulary, text.split(blank)
+        require(len(parts) > 1, f"The text has no {blank} to fill.")
+        if self.config.data.tokenizer != "characters":  # Elsewhere a token brings its own space.
+            parts = [part.strip() for part in parts]
+        encoded = v.encode(parts)
+        ids = [v.bos_id, *(i for part in encoded for i in (*part, mask_id(v)))]
+        ids[-1], most = v.eos_id, longest_text(self.config)
+        require(
+            len(ids) <= most,
+            f"The text has {len(ids) - FRAME:,} tokens, and the model's context is "
+            f"{most - FRAME:,}. Shorten it.",
+        )
+        row = pad([ids], 1, shapes.length_for(len(ids)))
+        places = np.cumsum([[len(part) + 1 for part in encoded[:-1]]], axis=1)
+        [probabilities] = np.exp(Answers(self.model).log_probs(self.params, row, places))
+        return [
+            dict(zip(v.pieces(best), one[best].tolist(), strict=True))
+            for one, best in zip(probabilities, np.argsort(-probabilities)[:, :top], strict=True)
+        ]
+
+    def measure(self, examples: Sequence[str], spread: Spread = alone) -> Measured:
+        total, tokens = self._by_line(examples, spread).sum(0).tolist()
+        return Measured({"loss": total / tokens})
+
+    def evaluate(self, split: str = "dev", data: str | None = None) -> dict[str, Any]:
+        """The loss on the hidden tokens. All become the mask, so none gives itself away."""
+        lines = self._read(split, data)
+        total, tokens = self._by_line(lines).sum(0).tolist()
+        return {
+            "data": data or split,
+            "data_hash": plain_text.fingerprint(lines),
+            "lines": len(lines),
+            "tokens": int(tokens),
+            "steps": list(self.origin.steps) if self.origin else [],
+            **loss_and_perplexity(-total, int(tokens)),
+        }
+
+    def itemized(self, split: str = "dev", data: str | None = None) -> Float[np.ndarray, "lines 2"]:
+        """Each line's negative log-probability and number of hidden tokens."""
+        return self._by_line(self._read(split, data))
+
+    def _read(self, split: str, data: str | None) -> list[str]:
+        settings = self.config.data
+        if data:
+            return plain_text.read_spec(settings, data)
+        plain_text.resolve(settings)
+        return plain_text.read_split(settings, split)
+
+    def _by_line(
+        self, lines: Sequence[str], spread: Spread = alone
+    ) -> Float[np.ndarray, "lines 2"]:
+        text = plain_text.encode(lines, self.vocabulary)
+        hidden = scored_tokens(text)
+        items = np.stack([self._losses(text, hidden, spread), hidden], axis=1)
+        return np.add.reduceat(items, text.bounds[:-1])
+
+    def _losses(
+        self, text: Sentences, hidden: Bool[np.ndarray, " tokens"], spread: Spread
+    ) -> Float[np.ndarray, " tokens"]:
+        """0 for a token that is not hidden."""
+        v, objective = self.vocabulary, Answers(self.model)
+        length = min(self.config.data.max_length, shapes.length_for(len(hidden) + FRAME))
+        masked = text._replace(tokens=np.where(hidden, mask_id(v), text.tokens))
+        windows = Windows(masked, length - FRAME, length - FRAME, v.eos_id)
+        starts = windows.starts(np.arange(len(windows)))
+        # The last row overlaps the one before, and is asked only for what is new.
+        everywhere = np.flatnonzero(hidden)
+        asked = np.split(everywhere, np.searchsorted(everywhere, starts[:-1] + windows.length))
+        width = shapes.length_for(max(map(len, asked)))
+
+        def of_rows(indices: Sequence[int]) -> list[np.ndarray]:
+            found: list[np.ndarray] = []
+            with progress("Scoring", len(indices)) as advance:
+                for [rows] in in_batches(Framed(windows, v), indices, length):
+                    own = indices[len(found) : len(found) + len(rows.tokens)]
+                    wanted = pad([text.tokens[asked[i]] for i in own], len(rows.tokens), width)
+                    places = pad([asked[i] - starts[i] + 1 for i in own], len(rows.tokens), width)
+                    answers = Packed(wanted.tokens, wanted.segments, places.tokens)
+                    losses = np.asarray(objective.losses(self.params, (rows, answers)))
+                    found += [row[: len(asked[i])] for i, row in zip(own, losses, strict=False)]
+                    advance(len(own))
+            return found
+
+        losses = np.zeros(len(hidden))
+        losses[hidden] = np.concatenate(spread(of_rows, list(range(len(windows)))))
+        return losses
