@@ -78,10 +78,13 @@ def sentences(lengths, vocab_size=24, seed=0):
     return [[*rng.integers(3, vocab_size, n - 1).tolist(), EOS] for n in lengths]
 
 
-def spawn(*argv, env=None, **options):
+def spawn(*argv, env=None, limit=None, **options):
     """`transformer ...` in a process of its own."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | options
     command = [sys.executable, "-m", "transformer", *map(str, argv)]
+    if limit:
+        code = "import resource as r; r.setrlimit(r.{0}, ({1}, {1})); import transformer.__main__"
+        command[1:3] = "-c", code.format(*limit)
     return subprocess.Popen(command, env=os.environ | (env or {}), **pipes)
 
 

@@ -31,7 +31,7 @@ def _ours(folder: Path, device: str, even: bool) -> System:
     translator.origin = None  # No warning that the even outputs reach their limit.
 
     def translate(lines: list[str], _: int) -> list[str]:
-        results = translator.n_best(lines, 1, beam_size=BEAMS, length_penalty=1.0)
+        results = translator.n_best(lines, 1, beam_size=BEAMS)
         assert not even or all(len(found.tokens) == EVEN - 1 for [found] in results)
         return [found.text for [found] in results]
 
@@ -74,7 +74,6 @@ def _transformers(folder: Path, device: str, even: bool) -> System:
             ids = model.generate(
                 **inputs,
                 num_beams=BEAMS,
-                length_penalty=1.0,
                 early_stopping=True,
                 min_new_tokens=most if even else 1,
                 max_new_tokens=most,

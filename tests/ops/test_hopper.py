@@ -6,6 +6,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 from tests.support import BOS, random_params, sentences, small_config
@@ -130,8 +131,35 @@ def test_cross_entropy(d, spread):
     check(f, [normal(1, TOKENS, d, scale=spread)], [normal(size, d, scale=d**-0.5)])
 
 
+def stand_in_for_the_kernels(monkeypatch):
+    """The interpreter is one device. On several, plain functions check the way to the kernels."""
+
+    def attention(qkv, q_segments, k_segments, heads, causal):
+        parts = jnp.split(jnp.concatenate(qkv, 1), 3, 1)
+        q, k, v = (x.reshape(*q_segments.shape, heads, -1) for x in parts)
+        mask = ops.Segments(q_segments, k_segments, causal)
+        return ops.attention(q, k, v, mask).reshape(parts[0].shape)
+
+    def add_norm(x, y, bias, gain, shift, seed, rate, epsilon):
+        norm, noise = ops.Norm(gain, shift, epsilon), ops.Noise(seed, jnp.uint32(0))
+        return ops.add_norm(x, ops.Branch(y, bias), norm, rate, noise)
+
+    def feed_forward(x, w1, b1, w2):
+        return ops.feed_forward(x, w1, b1, w2)
+
+    def cross_entropy(h, table, labels, smoothing):
+        logits = ops.logits(h, ops.OutputLayer(table))
+        wanted = optax.smooth_labels(jax.nn.one_hot(labels, len(table)), smoothing)
+        return optax.softmax_cross_entropy(logits, wanted)
+
+    for f in attention, add_norm, feed_forward, cross_entropy:
+        monkeypatch.setattr(f"transformer.ops.hopper.{f.__name__}.{f.__name__}", f)
+
+
 @pytest.mark.parametrize("norm", ["post", "pre"] if GPU else ["post"])
-def test_the_whole_model_with_dropout_on_a_data_mesh(norm):
+def test_the_whole_model_with_dropout_on_a_data_mesh(norm, monkeypatch):
+    if not GPU and jax.device_count() > 1:
+        stand_in_for_the_kernels(monkeypatch)
     sizes = {"d_model": 128, "d_ff": 128, "num_heads": 2, "norm": norm}
     config = model_config(small_config(**{f"model.{k}": v for k, v in sizes.items()}), 128)
     rows = 4 * jax.device_count()

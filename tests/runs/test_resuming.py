@@ -1,10 +1,10 @@
 """Whatever happens to a run or its folder, nothing is lost and nothing is wrong in silence."""
 
 import json
-import resource
 import shutil
 import signal
 import time
+import types
 
 import pytest
 
@@ -171,22 +171,22 @@ def test_divergence_names_its_step_and_saves_nothing(tmp_path):
 
 
 def test_running_out_of_memory_says_what_to_lower_and_the_corrected_command_works(tmp_path):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_AS, (2**37, 2**37))
-
     flags = small_flags(data__max_length=2**18, train__batch_tokens=2**18)
-    error = spawn("train", *flags, "--workdir", tmp_path, preexec_fn=limit).communicate()[1]
+    error = spawn("train", *flags, "--workdir", tmp_path, limit=("RLIMIT_AS", 2**37)).communicate()[
+        1
+    ]
     assert b"Lower train.micro_batch_tokens" in error and b"Traceback" not in error
     assert train_and_evaluate(small_config(), tmp_path)["step"] == 6
 
 
-def test_a_full_disk_says_so_and_leaves_the_earlier_checkpoints(run):
-    def limit():  # Writing past this fails as it does on a full disk.
-        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
-
-    process = spawn("train", *small_flags(train__steps=9), "--workdir", run, preexec_fn=limit)
-    error = process.communicate()[1].decode()
-    assert process.returncode == 2 and "disk is full" in error and "Traceback" not in error
+def test_a_full_disk_says_so_and_leaves_the_earlier_checkpoints(run, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="disk is full"):
+        patch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=10_000))
+        train_and_evaluate(small_config(train__steps=9), run)
+    # A disk that fills in the middle of a save.
+    flags, limit = small_flags(train__steps=9), ("RLIMIT_FSIZE", 30_000)
+    process = spawn("train", *flags, "--workdir", run, limit=limit)
+    assert b"disk is full" in process.communicate()[1] and process.returncode == 2
     assert RunFolder(run).checkpoints.steps() == [3, 6]
     assert train_and_evaluate(small_config(train__steps=9), run)["step"] == 9
 

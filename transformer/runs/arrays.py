@@ -1,6 +1,9 @@
 """Saving and restoring a checkpoint's arrays. The only file that knows Orbax."""
 
+import errno
 import logging
+import os
+import shutil
 from collections.abc import Callable, Mapping
 from concurrent import futures
 from pathlib import Path
@@ -12,7 +15,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 # Orbax logs a failed save with its traceback, and also raises it. Once is enough.
-logging.getLogger("absl").addFilter(lambda record: "background save thread" not in str(record.msg))
+logging.getLogger("absl").addFilter(lambda r: not (r.exc_info and "orbax" in r.pathname))
 
 
 class Saver:
@@ -25,6 +28,7 @@ class Saver:
     def save(self, folder: Path, parts: Mapping[str, Any], then: Callable[[], None]) -> None:
         """Returns once the arrays have left the devices. The first host calls `then` at the end."""
         self.wait()
+        _check_room(folder.parent, sum(x.nbytes for x in jax.tree.leaves(parts)))
         # Trained weights hardly compress, and trying costs more time than writing them.
         handlers = {name: ocp.PyTreeCheckpointHandler(use_compression=False) for name in parts}
         writer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(**handlers))
@@ -59,6 +63,13 @@ def restore_to_host(part: Path) -> Any:
     """NumPy arrays, in the tree that was saved."""
     tree = ocp.PyTreeCheckpointHandler().metadata(epath.Path(part)).tree
     return _read(part, None, jax.tree.map(lambda _: ocp.RestoreArgs(np.ndarray), tree))
+
+
+def _check_room(folder: Path, size: int) -> None:
+    """Better now than halfway, which would leave no room for the logs either."""
+    folder.mkdir(exist_ok=True)
+    if shutil.disk_usage(folder).free < size + 2**20:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
 def _read(part: Path, like: Any, placements: Any) -> Any:

@@ -150,7 +150,7 @@ class Translator(Predictor):
         for first in itertools.count(1, chunk):
             if not (texts := list(itertools.islice(lines, chunk))):
                 return
-            prefixed = [prefix + text for text in texts]
+            prefixed = [prefix + text.strip() for text in texts]
             yield (
                 first,
                 texts,
@@ -159,8 +159,8 @@ class Translator(Predictor):
 
     def encode_pairs(self, pairs: Pairs, first: int = 1) -> tuple[list[list[int]], list[list[int]]]:
         """The ids of the sources and of the targets, each with its end of sentence."""
-        sources = [self.config.data.source_prefix + source for source, _ in pairs]
-        targets = target_encoder(self.vocabulary)([target for _, target in pairs])
+        sources = [self.config.data.source_prefix + source.strip() for source, _ in pairs]
+        targets = target_encoder(self.vocabulary)([target.strip() for _, target in pairs])
         return (
             self._ended(self.vocabulary.encode(sources), MAX_SCORED, first),
             self._ended(targets, MAX_SCORED, first),
