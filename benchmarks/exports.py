@@ -31,7 +31,7 @@ def greedy_output(folder: Path, sources: Sequence[str]) -> list[str]:
     with contextlib.chdir(folder):
         exec(Path("README.md").read_text("utf-8").split("```")[1].removeprefix("python"), names)
     ordered = sorted(set(sources), key=lambda source: (len(source), source))
-    outputs = {}
+    outputs: dict[str, str] = {}
     for start in range(0, len(ordered), BATCH):
         batch = ordered[start : start + BATCH]
         outputs.update(zip(batch, names["translate"](batch, beam_size=1), strict=True))
