@@ -83,6 +83,12 @@ def test_bad_text_is_refused_with_the_cause(tmp_path, content, fields, message):
         plain_text.prepare(settings(written(tmp_path / "a.txt", content), **fields))
 
 
+def test_subwords_are_learnt_from_all_of_a_long_line(tmp_path):
+    path = written(tmp_path / "a.txt", "early " * 500 + "late " * 500)
+    prepared = plain_text.prepare(settings(path, dev=str(path), tokenizer="bpe", vocab_size=300))
+    assert [len(ids) for ids in prepared.vocabulary.encode(["early", "late"])] == [1, 1]
+
+
 @pytest.mark.parametrize(("size", "stride"), [(3, 1), (8, 8), (21, 1), (21, 5), (24, 8)])
 def test_windows_cover_the_text_and_know_the_token_before(size, stride):
     windows = Windows(Sentences.of([range(1, size + 1)]), 8, stride, opening_id=0)

@@ -1,7 +1,7 @@
 """Learning the vocabulary that `data.tokenizer` names, once for each text and size."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +39,8 @@ def learn_vocabulary(
         if unit == "bpe":
             sampled = np.random.RandomState(0).permutation(count) < SAMPLE
             chosen = itertools.compress(examples(), sampled.tobytes())
-            learnt = subwords.train_subwords(itertools.chain.from_iterable(chosen), size)
+            parts = _parts(itertools.chain.from_iterable(chosen), max(1, SAMPLE // count))
+            learnt = subwords.train_subwords(parts, size)
         else:
             learnt = symbols.count_symbols(itertools.chain.from_iterable(examples()), unit, size)
         for name, content in learnt.files().items():
@@ -50,3 +51,10 @@ def learn_vocabulary(
     short = f", all that the text can fill of {size:,}" * (vocabulary.size < size)
     log.info(f"Vocabulary: {vocabulary.size:,} pieces{short}.")
     return vocabulary
+
+
+def _parts(lines: Iterable[str], most: int) -> Iterator[str]:
+    """Only the start of a line is sampled, so a text of few and long ones is cut into more."""
+    size = subwords.SAMPLED_CHARACTERS
+    for line in lines:
+        yield from (line[start : start + size] for start in range(0, len(line), size)[:most])

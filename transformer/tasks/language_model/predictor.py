@@ -23,6 +23,9 @@ MAX_TOKENS = 200
 
 
 class LanguageModel(Predictor):
+    # A comparison asks for the report and then for the lines of the same text.
+    _last_scored: tuple[object, np.ndarray] | None = None
+
     @property
     def context(self) -> int | None:
         """The most tokens that a prompt may have. None: any number."""
@@ -127,9 +130,12 @@ class LanguageModel(Predictor):
         return plain_text.read_split(settings, split)
 
     def _by_line(self, lines: Sequence[str]) -> Float[np.ndarray, "lines 2"]:
-        text = plain_text.encode(lines, self.vocabulary)
-        totals = np.add.reduceat(self.token_losses(text), text.bounds[:-1])
-        return np.stack([totals, np.diff(text.bounds)], axis=1)
+        key = plain_text.fingerprint(lines), self.config.data.to_dict()
+        if self._last_scored is None or self._last_scored[0] != key:
+            text = plain_text.encode(lines, self.vocabulary)
+            totals = np.add.reduceat(self.token_losses(text), text.bounds[:-1])
+            self._last_scored = key, np.stack([totals, np.diff(text.bounds)], axis=1)
+        return self._last_scored[1].copy()
 
     def _warn_of_unknown(self, lines: Sequence[str], where: str) -> None:
         if isinstance(self.vocabulary, Symbols) and (unknown := self.vocabulary.unknown(lines)):
