@@ -12,6 +12,7 @@ import pytest
 
 import transformer
 from tests.support import assert_trees_close, contents, small_config, small_flags, spawn
+from transformer.config import default_config, with_changes
 from transformer.errors import TrainingFailed
 from transformer.runs.metrics import read_metrics
 from transformer.sweeps import grid, seeds, variants, worker
@@ -181,3 +182,13 @@ def test_after_a_kill_two_workers_finish_with_the_same_table_and_share_the_trial
     assert sorted(trained(log)) == [second, *(f"learning_rate=0.03,seed={s}" for s in (0, 1))]
     assert "Resuming from step" in log and [process.returncode for process in workers] == [0, 0]
     assert (workdir / "report.csv").read_text() == (tmp_path / "whole" / "report.csv").read_text()
+
+
+def test_counted_models_rank_by_lowest_loss_unless_their_vocabularies_differ(dev_pairs, tmp_path):
+    (text := tmp_path / "text.txt").write_text("".join(f"{b}\n" for _, b in dev_pairs), "utf-8")
+    fields = {"task": "language_model", "model.architecture": "ngram", "data.train": str(text)}
+    config = with_changes(default_config(), fields | {"data.tokenizer": "characters"})
+    orders = run_sweep(config, grid({"model.order": [1, 3, 2]}), tmp_path / "a").ranking
+    assert [row.label for row in orders.rows] == ["order=3", "order=2", "order=1"]
+    units = run_sweep(config, grid({"data.tokenizer": ["characters", "words"]}), tmp_path / "b")
+    assert units.ranking.reference is None and "different vocabularies" in str(units.ranking)

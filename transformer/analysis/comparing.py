@@ -73,9 +73,15 @@ def compare(
             row.histories.append(read_metrics(entry.folder.metrics_path))
     remark = f"Scored on {data or split}: {len(system.statistics):,} examples."
     remark += f" BLEU is {system.signature}" if isinstance(system, scores.Scored) else ""
+    remarks = [remark, *caveats(entries[0].config)]
     return Comparison(
-        data or split, task.criterion, task.higher_is_better, rows, rows[0], remarks=[remark]
+        data or split, task.criterion, task.higher_is_better, rows, rows[0], remarks=remarks
     )
+
+
+def caveats(config: ConfigDict) -> list[str]:
+    generated = config.data.corpus == "phrases" and not config.data.train
+    return ["The corpus is generated, so this is no measure of translation quality."] * generated
 
 
 def settings(config: ConfigDict) -> dict[str, Any]:
@@ -92,8 +98,6 @@ def yardstick(config: ConfigDict, folder: RunFolder) -> dict[str, Any]:
         units["BLEU tokenisers (data.tokenized)"] = bleu.tokenizer_signature
     if find_task(config.task).criterion == "loss":
         units["vocabularies, and a loss is per token"] = folder.vocabulary().fingerprint
-    if config.task == "masked_lm":
-        units["shares of masked tokens (train.mask_rate)"] = config.train.mask_rate
     return units
 
 

@@ -24,8 +24,9 @@ COLOURS = 10  # Rows past so many are drawn in grey.
 @contextlib.contextmanager
 def plain_text() -> Iterator[None]:
     """A label is a name in any script, and two dollar signs in it are not mathematics."""
-    settings = {"text.parse_math": False, "text.usetex": False, "font.family": fonts.families()}
-    with matplotlib.rc_context(settings):
+    with matplotlib.rc_context(
+        {"text.parse_math": False, "text.usetex": False, "font.family": fonts.families()}
+    ):
         yield
 
 
@@ -65,9 +66,9 @@ def scores_by_field(comparison: Comparison) -> Figure:
     width, height = min(count, 3), math.ceil(count / 3)
     figure = Figure((4.2 * width + 0.6, 3.4 * height), layout="constrained")
     for i, field in enumerate(fields):
-        axes = figure.add_subplot(height, width, i + 1)
-        _against(axes, _lines(rows, field), field, comparison.criterion)
+        axes = figure.add_subplot(height, width, i + 1, sharey=figure.axes[0] if i else None)
         _dress(axes, field, f"{comparison.data} {SCORES[comparison.criterion][0]}")
+        _against(axes, _lines(rows, field), field, comparison.criterion)
     return figure
 
 
@@ -103,11 +104,13 @@ def _against(axes: Axes, lines: dict[str, list[Row]], field: str, criterion: str
         points = sorted((place[row.fields[field]], row.scores[criterion]) for row in line)
         colour = _colour(i if joined else 0)
         means, spreads = [np.mean(y) for _, y in points], [spread(y) or 0 for _, y in points]
-        style = {"fmt": "o-" if numeric else "o", "c": colour, "capsize": 3, "label": label}
-        axes.errorbar([x for x, _ in points], means, spreads, **style)
+        places, style = [x for x, _ in points], "o-" if numeric else "o"
+        axes.errorbar(places, means, spreads, fmt=style, c=colour, capsize=3, label=label)
         for x, scores in points:
             axes.plot([x] * len(scores), scores, ".", c=colour, alpha=0.4)
-    if numeric and 0 < 8 * min(values) <= max(values):
+    if not joined and len(lines) > 1:
+        axes.set_xlabel(f"{field} (others vary too)")
+    if numeric and min(values) > 0 and np.median(values) < max(values) / 3:
         axes.set_xscale("log")
         _plain_log_ticks(axes.xaxis)
     if not numeric or (joined and len(values) <= 7):
@@ -135,6 +138,7 @@ def _dress(axes: Axes, x: str, y: str) -> None:
 
 
 def _plain_log_ticks(axis: Axis) -> None:
-    axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 30 * low else (1,)))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_locator(ticker.NullLocator())

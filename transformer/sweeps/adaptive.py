@@ -58,7 +58,8 @@ class Search:
 
     def work(self, most: int) -> None:
         """Takes up what dead workers left, then asks for more, until `most` have been trained."""
-        study, seen, trained = self._study(), set(), 0
+        study, trained = self._study(), 0
+        seen: set[int] = set()
         while trained < most and (asked := self._next(study, seen)):
             seen.add(asked.number)
             try:

@@ -31,7 +31,8 @@ def rank(trials: Sequence[Trial]) -> Comparison:
         row = rows.setdefault(row.label, row)
         row.histories.append(history := read_metrics(trial.folder.metrics_path))
         if ending := trial.ending():
-            remarks.append(f"{trial.name} {ending['state']}: {ending['reason'].split('. ')[0]}.")
+            cause = ending["reason"].split(". ")[0].removesuffix(".")
+            remarks.append(f"{trial.name} {ending['state']}: {cause}.")
         if not ending and (score := best_score(trial, history)) is not None:
             row.add(str(trial.folder.path), {criterion: score})
             dev = {"dev data": trial.folder.record()["data_hashes"].get("dev")}
@@ -51,7 +52,8 @@ def rank(trials: Sequence[Trial]) -> Comparison:
             row.columns["rank"] = place
     if waiting:
         remarks.append(f"{waiting} of {len(trials)} trials have not finished.")
-    remarks.insert(0, f"A trial's score is its best dev {SCORES[criterion][0]}.")
+    about = f"A trial's score is its best dev {SCORES[criterion][0]}."
+    remarks = [about, *comparing.caveats(trials[0].config), *remarks]
     ordered = scored + [row for row in rows.values() if not row.runs]
     reference = None if reason or not scored else baseline or scored[0]
     role = "baseline" if baseline else "best"
@@ -80,7 +82,7 @@ def score_winner(ranking: Comparison, trials: Sequence[Trial]) -> Comparison:
     figures = ", ".join(
         f"{SCORES[name][0]} {mean_and_spread(name, scores[name])}" for name in scores
     )
-    ranking.remarks += [f"The winner, {winner.label}, on test: {figures}.", *test.remarks]
+    ranking.remarks += [f"The winner, {winner.label}, on test: {figures}.", test.remarks[0]]
     return test
 
 

@@ -146,8 +146,8 @@ def _folder_name(point: Point) -> str:
 def _in_earlier_folders(trials: list[Trial], workdir: Path) -> list[Trial]:
     """A sweep that gains a field renames its trials. Those that have run keep their folders."""
     names = {trial.name for trial in trials}
-    for record in sorted(workdir.glob("*/config.json")):
-        if (folder := RunFolder(record.parent)).path.name not in names:
+    for record in sorted(workdir.glob("*/run.json")):
+        if (folder := RunFolder(record.parent)).path.name not in names and folder.is_used():
             before = settings(folder.config())
             for i, trial in enumerate(trials):
                 if not trial.folder.path.exists() and settings(trial.config) == before:
