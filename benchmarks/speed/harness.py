@@ -16,18 +16,20 @@ READY, RESULT = "ready", "result "
 
 def run(jobs: list[Job], device: str, scratch: Path, together: int) -> list[tuple[Job, Any]]:
     """Each job's figures, or None if it failed."""
-    results = []
+    results: dict[int, Any] = {}
     for first in range(0, len(jobs), together):
-        wave = jobs[first : first + together]
-        started = [_start(job, device, scratch, first + i) for i, job in enumerate(wave)]
-        for process in started:
+        # Those that hold memory for CUDA graphs while they wait go first.
+        wave = sorted(
+            range(len(jobs))[first:][:together], key=lambda i: "compiled" not in jobs[i].options
+        )
+        started = {i: _start(jobs[i], device, scratch, i) for i in wave}
+        for process in started.values():
             _read(process, READY)
-        for job, process in zip(wave, started, strict=True):
+        for i, process in started.items():
             output = process.communicate("go\n")[0]
-            figures = json.loads(output.partition(RESULT)[2] or "null")
-            print(f"{job.work}: {job.system}: {figures}", file=sys.stderr, flush=True)
-            results.append((job, figures))
-    return results
+            results[i] = json.loads(output.partition(RESULT)[2] or "null")
+            print(f"{jobs[i].work}: {jobs[i].system}: {results[i]}", file=sys.stderr, flush=True)
+    return [(job, results[i]) for i, job in enumerate(jobs)]
 
 
 def wait_for_turn() -> None:

@@ -13,7 +13,15 @@ from transformer.data.packing import pad
 from transformer.decoding import shapes
 from transformer.decoding.search import Batch, Ended, Search
 
-REFILLS = 4  # New sentences enter when this part of the batch is idle: a quarter.
+
+class Sizes(NamedTuple):
+    rows: int  # The most sentences in a batch.
+    slots: int  # The most entries in its cache, which is what bounds the memory.
+    refills: int  # New sentences enter whenever one part in so many of the batch is idle.
+
+
+# An idle row costs a CPU its arithmetic. An accelerator loses more by stopping to refill it.
+CPU, ACCELERATOR = Sizes(64, 2**14, 8), Sizes(512, 2**18, 4)
 
 
 class Request(NamedTuple):
@@ -57,21 +65,27 @@ class Scheduler:
                     advance()
         return [results[i] for i in range(len(requests))]
 
+    @property
+    def _sizes(self) -> Sizes:
+        return CPU if jax.default_backend() == "cpu" else ACCELERATOR
+
     def _most_rows(self, length: int) -> int:
-        rows, slots = (32, 2**14) if jax.default_backend() == "cpu" else (512, 2**18)
+        rows, slots, _ = self._sizes
         return self.batch_size or max(1, min(rows, slots // (length * self.search.strategy.beams)))
 
     def _run_group(
         self, requests: Sequence[Request], length: int
     ) -> Iterator[tuple[int, list[Found] | None]]:
         rows = shapes.rows_for(len(requests), self._most_rows(length))
-        intake = rows if len(requests) <= rows else max(1, rows // REFILLS)
+        intake = rows if len(requests) <= rows else max(1, rows // self._sizes.refills)
+        # A source is shorter than the room for its output, so it usually needs less.
+        width = length if len(requests[0].source) > length * 3 // 4 else length * 3 // 4
         held = np.full(rows, -1)  # The request in each row.
         batch, clock, taken = None, np.int32(0), 0
         while taken < len(requests) or (held >= 0).any():
             while taken < len(requests) and (held < 0).sum() >= intake:
                 chosen, free = requests[taken : taken + intake], np.flatnonzero(held < 0)[:intake]
-                new = self._begin(chosen, intake, length)
+                new = self._begin(chosen, intake, width, length)
                 batch = _widen(new, rows) if batch is None else _place(batch, new, free)
                 held[free[: len(chosen)]] = taken + np.arange(len(chosen))
                 taken += len(chosen)
@@ -84,12 +98,12 @@ class Scheduler:
                 yield int(held[row]), self._found(ended, row) if solved[row] else None
                 held[row] = -1
 
-    def _begin(self, requests: Sequence[Request], rows: int, length: int) -> Batch:
+    def _begin(self, requests: Sequence[Request], rows: int, width: int, steps: int) -> Batch:
         limits, seeds = np.zeros(rows, np.int32), np.zeros((rows, 2), np.uint32)
         limits[: len(requests)] = [request.limit for request in requests]
         seeds[: len(requests)] = [request.seeds for request in requests]
-        source = pad([request.source for request in requests], rows, length)
-        return self.search.begin(self.params, source, limits, seeds)
+        source = pad([request.source for request in requests], rows, width)
+        return self.search.begin(self.params, source, limits, seeds, steps)
 
     def _found(self, ended: Ended, row: int) -> list[Found]:
         eos_id = self.search.stepper.eos_id

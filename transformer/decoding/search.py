@@ -70,10 +70,12 @@ class Search:
         """log P / ((5 + length) / 6)^alpha (Wu et al., 2016)."""
         return log_probs / ((5 + length[:, None]) / 6) ** self.length_penalty
 
-    @functools.partial(jax.jit, static_argnums=0)
-    def begin(self, params: Sequence[Any], source: Packed, limit: Array, seeds: Array) -> Batch:
-        """Encodes the sources. The search has room for as many steps as their rows are long."""
-        (rows, steps), beams = source.tokens.shape, self.strategy.beams
+    @functools.partial(jax.jit, static_argnums=(0, 5))
+    def begin(
+        self, params: Sequence[Any], source: Packed, limit: Array, seeds: Array, steps: int
+    ) -> Batch:
+        """Encodes the sources. The search has room for so many steps."""
+        rows, beams = len(limit), self.strategy.beams
         cursor = Cursor.blank(rows, beams, steps * beams)
         nothing = jnp.full((rows, self.strategy.results), -jnp.inf, jnp.float32)
         return Batch(

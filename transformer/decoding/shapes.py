@@ -16,8 +16,9 @@ def length_for(tokens: int) -> int:
 
 
 def rows_for(sentences: int, most: int) -> int:
-    """1, 4, 16, ... rows, up to `most`."""
-    return max(1, min(most, 4 ** (((sentences - 1).bit_length() + 1) // 2)))
+    """1, 4, 16, 32, 64, ... rows, up to `most`."""
+    rows = 1 << (sentences - 1).bit_length()
+    return max(1, min(most, 2 * rows if rows in (2, 8) else rows))
 
 
 def by_length(needs: Sequence[int], few: int) -> dict[int, list[int]]:

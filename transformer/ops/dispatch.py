@@ -54,6 +54,11 @@ def cross_entropy(kernels: str, h: Array, vocab_size: int, *, biased: bool) -> P
     return _choose("loss", kernels, h, hopper=not biased and _tiles(h, vocab_size))
 
 
+def table_first(h: Array) -> bool:
+    """A CPU repacks a product's right side at each call. For a few rows, let that be the rows."""
+    return jax.default_backend() == "cpu" and h.dtype == jnp.float32 and h.size <= 32 * h.shape[-1]
+
+
 def over_rows(f: Callable[..., Array], split: Any, whole: Any = ()) -> Array:
     """`f(*split, *whole)`, with each device on its own rows: XLA cannot partition a kernel."""
     if _devices() == 1:

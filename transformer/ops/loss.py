@@ -18,7 +18,12 @@ class OutputLayer(NamedTuple):
 
 def logits(h: Float[Array, "... d"], layer: OutputLayer) -> Float[Array, "... vocabulary"]:
     """In float32, whatever the type of h."""
-    return _logits(h, layer, jnp.float32)
+    if not dispatch.table_first(h):
+        # The barrier keeps the softmax out of the product's loop, which it slows.
+        return lax.optimization_barrier(_logits(h, layer, jnp.float32))
+    columns = lax.optimization_barrier(h.reshape(-1, h.shape[-1]).T)
+    z = lax.optimization_barrier(layer.table @ columns).T.reshape(*h.shape[:-1], -1)
+    return z if layer.bias is None else z + layer.bias
 
 
 def cross_entropy(
