@@ -32,7 +32,8 @@ def peer(ours: Any, beams: int, batch_size: int) -> Callable[[list[str]], list[s
 
     def translate(lines: list[str]) -> list[str]:
         ids = tokenizer([prefix + line for line in lines]).input_ids
-        order, found = sorted(range(len(lines)), key=lambda i: len(ids[i])), {}
+        order = sorted(range(len(lines)), key=lambda i: len(ids[i]))
+        found: dict[int, str] = {}
         for start in range(0, len(order), batch_size):
             chosen = order[start : start + batch_size]
             batch = tokenizer.pad({"input_ids": [ids[i] for i in chosen]}, return_tensors="pt")

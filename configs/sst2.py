@@ -1,4 +1,4 @@
-"""BERT base, fine-tuned for sentiment on a part of SST-2: about eight minutes on a laptop.
+"""BERT base, fine-tuned for sentiment on a part of SST-2: a few minutes on a laptop.
 
 transformer import google-bert/bert-base-uncased runs/bert
 python train.py --config=configs/sst2.py

@@ -102,5 +102,5 @@ def test_what_is_cut_left_out_or_suspect_is_reported(tmp_path, capfd):
     found = list(in_rows(labelled.prepare(data), json.loads(data.labels)))
     assert (("owl " * 30).strip(), "Animal") in found and len(found) == len(FEW) + 1
     err = capfd.readouterr().err
-    for report in "no label: 2", "cut short", "single text: Animal", "case alone", "also in train":
+    for report in "no label: 2", "cut short", "single text: Animal", "look alike", "also in train":
         assert report in err

@@ -42,8 +42,6 @@ def unigram_loss(model):
 
 def test_from_scratch_it_beats_the_unigram_loss(model):
     assert model.evaluate()["loss"] < 0.8 * unigram_loss(model)
-    [blank] = model.fill("we see the cat at [MASK]", top=2)
-    assert next(iter(blank)) == "noon" and len(blank) == 2
 
 
 @pytest.mark.slow

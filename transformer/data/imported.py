@@ -76,7 +76,7 @@ class _Tokenizer:
         tokenizer.no_padding()
         tokenizer.no_truncation()
         ids = range(tokenizer.get_vocab_size())
-        self.pieces: list[str] = [names.get(i) or tokenizer.id_to_token(i) for i in ids]
+        self.pieces = [names.get(i) or tokenizer.id_to_token(i) or "" for i in ids]
 
     def encode(self, lines: list[str], side: str) -> list[list[int]]:
         return [one.ids for one in self._tokenizer.encode_batch(lines, add_special_tokens=False)]

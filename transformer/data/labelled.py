@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 import json
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -58,7 +59,7 @@ class Prepared:
 def resolve(data: ConfigDict) -> None:
     """Makes paths absolute. Unless the labels are given, reads the training files for them."""
     require(
-        bool(data.train) or data.corpus == CORPUS,
+        bool(data.train) or data.corpus in (CORPUS, ""),  # An imported classifier has none.
         f"A classifier needs labelled text, so data.corpus cannot be {data.corpus!r}. Choose "
         f"{CORPUS}, or give a TSV, CSV or JSON Lines file as data.train.",
     )
@@ -163,7 +164,8 @@ def _files(data: ConfigDict, split: str) -> specs.PairFiles | None:
 
 def _read(files: specs.PairFiles | None, labels: Sequence[str] | None) -> list[Example]:
     """The examples that have both a text and a label."""
-    assert files is not None
+    if files is None:
+        raise UserError("There is nothing to train on. Give a labelled table as data.train.")
     rows = list(files)
     examples = [row for row in rows if all(row)]
     require(bool(examples), f"No row of {files} has both a text and a label. Check data.columns.")
@@ -205,7 +207,7 @@ def _train_and_dev(data: ConfigDict) -> tuple[list[Example], list[Example]]:
         return examples, _read(dev, labels)
     size = min(data.dev_size, max(1, len(examples) // 10))
     chosen, kept = holdout.hold_out(_text_hashes(examples), np.ones(len(examples), bool), size)
-    require(kept.any(), f"{files}: too few different texts to hold some out. Set data.dev.")
+    require(bool(kept.any()), f"{files}: too few different texts to hold some out. Set data.dev.")
     copies = len(examples) - kept.sum() - len(chosen)
     log.info(
         f"Held out {len(chosen):,} texts as dev"
@@ -227,14 +229,19 @@ def _report(train: Sequence[Example], splits: dict[str, list[Example]]) -> None:
             f"Labels with a single text: {_listed(lone)} If one is a heading, name the columns in "
             "data.columns."
         )
-    folded = collections.Counter(label.casefold() for label in counts)
-    if alike := sorted(label for label in counts if folded[label.casefold()] > 1):
-        log.warning(f"Labels that differ in case alone are different labels: {_listed(alike)}")
+    folded = collections.Counter(map(_loosely, counts))
+    if alike := sorted(label for label in counts if folded[_loosely(label)] > 1):
+        log.warning(f"These look alike, and are trained as different labels: {_listed(alike)}")
     known = {text for text, _ in train}
     for split, examples in splits.items():
         if seen := sum(text in known for text, _ in examples):
             share = f"{seen:,} of {len(examples):,} {split} texts ({seen / len(examples):.1%})"
             log.info(f"{share} are also in train.")
+
+
+def _loosely(label: str) -> str:
+    """The same for Yes and yes, and for 1 and 1.0."""
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip(".")
 
 
 def _listed(labels: Sequence[str]) -> str:

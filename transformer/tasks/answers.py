@@ -52,7 +52,8 @@ class Answers(NextToken):
     def log_probs(
         self, params: Any, text: Packed, places: Array
     ) -> Float[Array, "batch answers choices"]:
-        return jax.nn.log_softmax(self.model.apply({"params": params}, text, places))
+        logits: Any = self.model.apply({"params": params}, text, places)
+        return jax.nn.log_softmax(logits)
 
 
 def longest_text(config: ConfigDict) -> int:

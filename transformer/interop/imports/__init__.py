@@ -81,10 +81,7 @@ def _config(fields: dict[str, Any], overrides: dict[str, Any]) -> ConfigDict:
     usual = {"data.corpus": "", "data.tokenizer": "imported", "train.steps": 1}
     config = with_changes(default_config(), usual | fields | overrides)
     config.train.batch_tokens = config.data.max_length
-    if config.data.corpus or config.data.train:
-        return resolved(config)
-    # Resolving asks for something to train on, and does not read it.
-    return with_changes(resolved(with_changes(config, {"data.train": "-"})), {"data.train": None})
+    return resolved(config)
 
 
 def _check_overrides(overrides: dict[str, Any]) -> None:

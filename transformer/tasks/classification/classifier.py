@@ -146,7 +146,9 @@ class Classifier(Predictor):
 
 
 def _chosen(texts: Sentences, indices: Sequence[int]) -> Sentences:
-    return Sentences.of([texts.tokens[texts.bounds[i] : texts.bounds[i + 1]] for i in indices])
+    return Sentences.of(
+        [texts.tokens[texts.bounds[i] : texts.bounds[i + 1]].tolist() for i in indices]
+    )
 
 
 def _correct(results: Float[np.ndarray, "examples 3"]) -> Float[np.ndarray, "examples 2"]:

@@ -52,8 +52,10 @@ class MaskedModel(Predictor):
         v, parts = self.vocabulary, text.split(blank)
         require(len(parts) > 1, f"The text has no {blank} to fill.")
         if self.config.data.tokenizer != "characters":  # Elsewhere a token brings its own space.
-            parts = [part.strip() for part in parts]
-        encoded = v.encode(parts)
+            parts = [part.rstrip() for part in parts]
+        # Subwords would give each part a leading space. After a line break they do not.
+        [first, anchor, *later] = v.encode([parts[0], "\n", *("\n" + part for part in parts[1:])])
+        encoded = [first, *(part[len(anchor) :] for part in later)]
         ids = [v.bos_id, *(i for part in encoded for i in (*part, mask_id(v)))]
         ids[-1], most = v.eos_id, longest_text(self.config)
         require(
@@ -124,8 +126,12 @@ class MaskedModel(Predictor):
             with progress("Scoring", len(indices)) as advance:
                 for [rows] in in_batches(Framed(windows, v), indices, length):
                     own = indices[len(found) : len(found) + len(rows.tokens)]
-                    wanted = pad([text.tokens[asked[i]] for i in own], len(rows.tokens), width)
-                    places = pad([asked[i] - starts[i] + 1 for i in own], len(rows.tokens), width)
+                    wanted = pad(
+                        [text.tokens[asked[i]].tolist() for i in own], len(rows.tokens), width
+                    )
+                    places = pad(
+                        [(asked[i] - starts[i] + 1).tolist() for i in own], len(rows.tokens), width
+                    )
                     answers = Packed(wanted.tokens, wanted.segments, places.tokens)
                     losses = np.asarray(objective.losses(self.params, (rows, answers)))
                     found += [row[: len(asked[i])] for i, row in zip(own, losses, strict=False)]
