@@ -8,9 +8,9 @@ import warnings
 import matplotlib.image
 import numpy as np
 import pytest
-from flax import linen as nn
 
 from transformer.analysis.attention import AttentionMaps, Heads
+from transformer.config import with_changes
 from transformer.errors import UserError
 from transformer.interop.export import export_huggingface
 from transformer.tasks.translation.attention import labels
@@ -149,7 +149,7 @@ def test_a_mistake_is_explained(command, trained_run, tmp_path, monkeypatch, fla
 def test_an_ensemble_or_another_architecture_is_refused(translator):
     with pytest.raises(UserError, match="ensemble"):
         dataclasses.replace(translator, others=[translator]).attention(SOURCE)
-    other = dataclasses.replace(translator)
-    other.model = nn.GRUCell(4)
-    with pytest.raises(UserError, match="needs a Transformer"):
+    config = with_changes(translator.config, {"model.architecture": "rnn"})
+    other = dataclasses.replace(translator, config=config)
+    with pytest.raises(UserError, match=r"needs a Transformer, not model\.architecture=rnn"):
         other.attention(SOURCE)

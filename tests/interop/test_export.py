@@ -240,9 +240,9 @@ def test_what_cannot_be_exported_is_refused(
     assert "needs --format ctranslate2" in command("export", trained_run, *flags)[2]
     with pytest.raises(UserError, match="ensemble"):
         export_huggingface(dataclasses.replace(translator, others=[translator]), tmp_path)
-    other = dataclasses.replace(translator)
-    other.model = nn.GRUCell(4)
-    with pytest.raises(UserError, match="Only a Transformer"):
+    config = with_changes(translator.config, {"model.architecture": "rnn"})
+    other = dataclasses.replace(translator, config=config)
+    with pytest.raises(UserError, match=r"model\.architecture=rnn"):
         export_huggingface(other, tmp_path)
     with pytest.raises(UserError, match="Did you mean int8"):
         export_ctranslate2(translator, tmp_path, "int4")

@@ -44,9 +44,10 @@ def _exporting(translator: Translator, folder: Path) -> Iterator[Path]:
     """A place to write, whose files move to `folder` once all of them are whole."""
     require(isinstance(translator, Translator), "Only a translation run can be exported.")
     require(not translator.others, "An ensemble cannot be exported. Export one run at a time.")
+    architecture = translator.config.model.architecture
     require(
         isinstance(translator.model, Transformer),
-        f"Only a Transformer can be exported, and this is a {type(translator.model).__name__}.",
+        f"Only a Transformer can be exported, not model.architecture={architecture}.",
     )
     require(
         not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),

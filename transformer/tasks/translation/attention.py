@@ -28,7 +28,8 @@ def attention_maps(translator: Translator, source: str, target: str | None = Non
     require(not translator.others, "An ensemble has no heads of its own. Take one run at a time.")
     require(
         isinstance(model, Transformer),
-        f"Attention by layer and head needs a Transformer, and this is a {type(model).__name__}.",
+        "Attention by layer and head needs a Transformer, not "
+        f"model.architecture={translator.config.model.architecture}.",
     )
     require(bool(source.strip()), "The source is empty. Give a sentence.")
     require(
