@@ -78,7 +78,7 @@ def test_the_attending_decoder_follows_bahdanaus_equations():
 
 @pytest.mark.slow
 def test_a_recurrent_translator_learns_through_the_same_loop_and_commands(tmp_path, command):
-    config = small_config(model__architecture="gru", train__steps=60, train__eval_every=30)
+    config = small_config(model__architecture="gru", train__steps=60, train__checkpoint_every=30)
     transformer.train_and_evaluate(config, tmp_path / "run")
     first, last = (transformer.load(tmp_path / "run", step).evaluate() for step in (30, 60))
     assert last["loss"] < first["loss"] < 5

@@ -141,6 +141,7 @@ def test_the_report_the_lines_and_the_training_log_agree(verse_run, command):
         (["generate", "--prompt", "a\udcff"], "not UTF-8"),
         (["generate", "--top-p", "0"], "top-p"),
         (["evaluate", "--split", "test"], "no test split"),
+        (["evaluate", "--config.data.min_context=33"], "above data.max_length"),
         (["translate"], "no `translate` command"),
     ],
 )

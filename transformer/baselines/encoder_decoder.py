@@ -69,8 +69,8 @@ class RecurrentTranslator(nn.Module):
     def step(
         self, tokens: Int[Array, "batch beams"], cursor: Cursor
     ) -> Float[Array, "batch beams vocabulary"]:
-        encoded, states = (self.get_variable("cache", name) for name in ("encoded", "states"))
-        x, states = self._decode(tokens, cursor, encoded, states=states)
+        cache = self.variables["cache"]
+        x, states = self._decode(tokens, cursor, cache["encoded"], states=cache["states"])
         self.put_variable("cache", "states", states)
         return ops.logits(x, self.embeddings.output_layer())
 
@@ -82,7 +82,8 @@ class RecurrentTranslator(nn.Module):
         noise: ops.Noise | None = None,
         states: Sequence[State] = (),
     ) -> tuple[States, list[State]]:
-        c, before = self.config, states or [None] * len(self.decoder)
+        c = self.config
+        before: Sequence[State | None] = states or [None] * len(self.decoder)
         segments = jnp.ones_like(tokens) if isinstance(place, Cursor) else place.segments
         visible = segments[:, :, None] == encoded.segments[:, None]
         context = visible.astype(c.dtype) @ encoded.finals

@@ -16,6 +16,7 @@ from transformer.console import log
 from transformer.data import corpora, holdout, learning, specs, text_corpora
 from transformer.data.store import cached, stamp
 from transformer.data.survey import shown
+from transformer.data.symbols import UNKNOWN, Symbols
 from transformer.data.text import read_lines
 from transformer.data.tokens import Sentences, read_tokens, write_tokens
 from transformer.data.vocabulary import Vocabulary
@@ -90,6 +91,8 @@ def prepare(data: ConfigDict, vocabulary: Vocabulary | None = None) -> Prepared:
             data, lambda: text.lines("Sampling lines"), text.size, text.hash
         )
     train = Windows.to_train_on(_tokenise(text, vocabulary), data.max_length, vocabulary.eos_id)
+    if isinstance(vocabulary, Symbols) and (unknown := np.mean(train.text.tokens == UNKNOWN)):
+        log.info(f"{unknown:.2%} of the training tokens are <unk>.")
     _report(text, train, {"dev": dev, "test": list(_files(data, "test") or ())})
     return Prepared(vocabulary, train, dev, {"train": text.hash, "dev": fingerprint(dev)})
 
@@ -108,6 +111,14 @@ def read_split(data: ConfigDict, split: str) -> list[str]:
 def read_spec(data: ConfigDict, spec: str) -> list[str]:
     """The lines of the files, in the config's encoding."""
     return list(_locate(data, spec))
+
+
+def read_examples(data: ConfigDict, split: str, spec: str | None) -> list[str]:
+    """What a command scores: the files that it was given, or else the split."""
+    if spec:
+        return read_spec(data, spec)
+    resolve(data)
+    return read_split(data, split)
 
 
 def fingerprint(lines: Sequence[str]) -> str:

@@ -13,7 +13,7 @@ from transformer.console import log
 from transformer.data.plain_text import Prepared
 from transformer.data.tokens import Sentences
 from transformer.decoding.strategies import Sampling
-from transformer.errors import require
+from transformer.errors import UserError, require
 from transformer.tasks.language_model.predictor import LanguageModel
 from transformer.tasks.task import Spread, alone
 
@@ -58,7 +58,8 @@ class CountedLanguageModel(LanguageModel):
         for number in range(count):
             probabilities = self.model.distribution(seen)
             probabilities[list(self.vocabulary.unwritable)] = 0
-            require(probabilities.any(), f"Nothing followed this prompt in training. {REMEDY}")
+            if not probabilities.any():
+                raise UserError(f"Nothing followed this prompt in training. {REMEDY}")
             seen.append(int(_draw(sampling, probabilities, np.uint32(seed), number)))
             yield seen[-1]
 

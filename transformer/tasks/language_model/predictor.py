@@ -101,7 +101,7 @@ class LanguageModel(Predictor):
 
     def itemized(self, split: str = "dev", data: str | None = None) -> Float[np.ndarray, "lines 2"]:
         """Each line's negative log-probability and number of tokens."""
-        return self._by_line(self._read(split, data))
+        return self._by_line(plain_text.read_examples(self.config.data, split, data))
 
     def measure(self, examples: Sequence[str], spread: Spread = alone) -> Measured:
         losses = self.token_losses(plain_text.encode(examples, self.vocabulary), spread)
@@ -109,7 +109,7 @@ class LanguageModel(Predictor):
 
     def evaluate(self, split: str = "dev", data: str | None = None) -> dict[str, Any]:
         """Loss and perplexity over every token once, line ends included."""
-        lines = self._read(split, data)
+        lines = plain_text.read_examples(self.config.data, split, data)
         self._warn_of_unknown(lines, data or split)
         total, tokens = self._by_line(lines).sum(axis=0).tolist()
         figures = loss_and_perplexity(-total, int(tokens))
@@ -121,13 +121,6 @@ class LanguageModel(Predictor):
             "steps": list(self.origin.steps) if self.origin else [],
             **(figures | {"perplexity": math.inf} if total == math.inf else figures),
         }
-
-    def _read(self, split: str, data: str | None) -> list[str]:
-        settings = self.config.data
-        if data:
-            return plain_text.read_spec(settings, data)
-        plain_text.resolve(settings)
-        return plain_text.read_split(settings, split)
 
     def _by_line(self, lines: Sequence[str]) -> Float[np.ndarray, "lines 2"]:
         key = plain_text.fingerprint(lines), self.config.data.to_dict()
