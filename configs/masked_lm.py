@@ -1,4 +1,4 @@
-"""A small BERT from scratch, on Tiny Shakespeare: a few minutes on a laptop.
+"""A small BERT from scratch, on Tiny Shakespeare: about a minute on a laptop.
 
 python train.py --config=configs/masked_lm.py
 transformer evaluate runs/masked_lm
