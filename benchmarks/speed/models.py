@@ -3,9 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import jax
-from flax import linen as nn
-
 import transformer
 from benchmarks.speed import corpus
 from benchmarks.speed.works import DECODING_BATCHES, EVEN
@@ -14,6 +11,7 @@ from transformer.interop.export import export_ctranslate2, export_huggingface
 from transformer.runs.creation import write_finished_run
 from transformer.runs.folder import RunFolder
 from transformer.tasks import find_task
+from transformer.training.initial import initial_params
 from transformer.training.resolve import resolved
 
 
@@ -24,7 +22,7 @@ def prepare_even(folder: Path) -> None:
     examples, task = corpus.examples(config, "real"), find_task("translation")
     vocabulary = examples.vocabulary
     objective: Any = task.objective(config, vocabulary)
-    params = jax.device_get(nn.unbox(jax.jit(objective.init)(jax.random.key(0))))
+    params = initial_params(objective, 0)
     (folder / "run").mkdir(parents=True)
     write_finished_run(RunFolder(folder / "run"), config, vocabulary, params, {})
 

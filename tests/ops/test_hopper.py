@@ -87,7 +87,7 @@ def check(f, activations, parameters=()):
 
 
 @pytest.mark.parametrize(
-    ("kind", "length", "size"), [("own", 64, 64), ("causal", 128, 64), ("cross", 192, 128)]
+    ("kind", "length", "size"), [("own", 64, 64), ("causal", 192, 64), ("cross", 128, 128)]
 )
 def test_attention(kind, length, size):
     rows = TOKENS // 128

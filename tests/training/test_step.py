@@ -48,7 +48,7 @@ def test_muon_orthogonalises_each_layers_matrices_and_leaves_the_rest_to_adam():
         singular = np.linalg.svd(matrices, compute_uv=False) / (0.2 * 16**0.5)
         assert 0.6 < singular.min() <= singular.max() < 1.25
     for name in "table", "gain":
-        sizes = -updates[name] * np.sign(gradients[name])  # Adam's first step: all alike.
+        sizes = -np.sign(gradients[name]) * np.array(updates[name])  # Adam's first step: all alike.
         assert 0 < sizes.min() == pytest.approx(sizes.max(), rel=1e-3)
 
 

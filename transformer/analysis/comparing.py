@@ -92,7 +92,7 @@ def settings(config: ConfigDict) -> dict[str, Any]:
 def yardstick(config: ConfigDict, folder: RunFolder) -> dict[str, Any]:
     """What must be equal, beside the data, for two runs' scores to be in the same units."""
     units: dict[str, Any] = {"tasks": config.task}
-    if config.task == "translation":
+    if find_task(config.task).predictor is Translator:
         units["languages"] = config.data.source_lang, config.data.target_lang
         bleu = scores.bleu(config.data.target_lang, config.data.tokenized)
         units["BLEU tokenisers (data.tokenized)"] = bleu.tokenizer_signature
@@ -131,7 +131,7 @@ def check_picture(path: Path) -> None:
     require(path.parent.is_dir(), f"There is no folder {path.parent} to write {path} in.")
 
 
-def save_curves(comparison: Comparison, path: Path | None = None) -> Path | None:
+def save_curves(comparison: Comparison, path: Path | None = None) -> Path | str | None:
     """By default among the first run's evaluations, unless that folder is read-only."""
     from transformer.analysis import plots
 
@@ -140,14 +140,7 @@ def save_curves(comparison: Comparison, path: Path | None = None) -> Path | None
         files.write_bytes(path, plots.picture(figure, path.suffix[1:].lower()))
         return path
     name = f"curves-{hashlib.sha256(ascii(runs).encode()).hexdigest()[:8]}.png"
-    path = split_run(runs[0][0])[0].expanduser() / "evaluations" / name
-    try:
-        path.parent.mkdir(exist_ok=True)
-        files.write_bytes(path, plots.picture(figure))
-    except OSError as error:
-        log.warning(f"The curves were not saved: {error.strerror}. Choose a file with --plot.")
-        return None
-    return path
+    return files.save_beside_run(split_run(runs[0][0])[0].expanduser(), name, plots.picture(figure))
 
 
 def _entry(run: Run, checkpoint: str | int, overrides: Mapping[str, Any]) -> Entry:
@@ -163,7 +156,7 @@ def _check(entries: Sequence[Entry], split: str, data: str | None) -> None:
     require(bool(entries), "Name at least one run.")
     if reason := mismatch({e.name: yardstick(e.config, e.folder) for e in entries}):
         raise UserError(f"{reason}, so their scores cannot be compared. Evaluate each alone.")
-    if entries[0].config.task == "translation":
+    if find_task(entries[0].config.task).predictor is Translator:
         hashes = {}
         for entry in entries:
             weightless = Translator(entry.config, entry.folder.vocabulary(), params=None)

@@ -99,9 +99,15 @@ class Search:
         self, params: Sequence[Any], batch: Batch, clock: Array, wanted: Array
     ) -> tuple[Batch, Array]:
         """Takes steps until `wanted` rows are idle. The clock counts the steps of all calls."""
+        # An accelerator waits for the host at each check, and steps on idle rows change nothing.
+        between_checks = 1 if jax.default_backend() == "cpu" else 4
+
+        def step(_: Array, carry: tuple[Batch, Array]) -> tuple[Batch, Array]:
+            return self._step(params, *carry), carry[1] + 1
+
         return lax.while_loop(
             lambda carry: carry[0].idle.sum() < wanted,
-            lambda carry: (self._step(params, *carry), carry[1] + 1),
+            lambda carry: lax.fori_loop(0, between_checks, step, carry),
             (batch, clock),
         )
 

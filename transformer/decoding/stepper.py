@@ -11,6 +11,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
 from transformer.data.rows import Packed
+from transformer.decoding.strategies import BLOCK
 from transformer.models.cache import Cursor
 
 
@@ -45,7 +46,15 @@ class Stepper:
             model.apply({"params": p, **cache}, tokens, cursor, method="step", mutable=["cache"])
             for model, p, cache in zip(self.models, params, caches, strict=True)
         ]
-        log_probs = [jax.nn.log_softmax(logits) for logits, _ in results]
+        log_probs = [_log_softmax(logits) for logits, _ in results]
         if len(results) > 1:
             log_probs = [jax.nn.logsumexp(jnp.stack(log_probs), 0) - math.log(len(results))]
         return log_probs[0], [cache for _, cache in results]
+
+
+def _log_softmax(logits: Array) -> Array:
+    """By blocks, whose maximum and sum take one pass over the logits where a row's take two."""
+    if logits.shape[-1] % BLOCK:
+        return jax.nn.log_softmax(logits)
+    blocks = logits.reshape(*logits.shape[:-1], -1, BLOCK)
+    return logits - jax.nn.logsumexp(jax.nn.logsumexp(blocks, -1), -1, keepdims=True)

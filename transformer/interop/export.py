@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from transformer.config import default_config
 from transformer.console import log
 from transformer.errors import nearest, require
 from transformer.interop.exports import huggingface
@@ -14,6 +15,13 @@ from transformer.runs.files import PARTIAL
 from transformer.tasks.translation.translator import Translator
 
 QUANTIZATIONS = ("float32", "int8")
+# The fields that both exporters express, refuse or can ignore. One added to the model is not here.
+KNOWN = """
+    vocab_size d_model d_ff num_heads d_key d_value encoder_layers decoder_layers dropout
+    attention_dropout norm norm_kind norm_epsilon positions max_positions activation gated
+    tie_embeddings scale_embeddings embedding_norm attention_bias feed_forward_bias output_bias
+    dtype kernels remat
+""".split()  # noqa: SIM905
 
 
 def export_ctranslate2(
@@ -49,6 +57,9 @@ def _exporting(translator: Translator, folder: Path) -> Iterator[Path]:
         isinstance(translator.model, Transformer),
         f"Only a Transformer can be exported, not model.architecture={architecture}.",
     )
+    for name, value in vars(translator.model.config).items():
+        usable = name in KNOWN or value == default_config().model[name]
+        require(usable, f"No format can express model.{name}={value}.")
     require(
         not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),
         f"{folder} already exists, and is not an empty folder. Choose another, or remove it.",

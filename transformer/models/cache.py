@@ -12,9 +12,9 @@ from flax import linen as nn
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from transformer.ops.dispatch import cache_layouts
+
 Heads = Float[Array, "batch length heads size"]
-# The stored order of the keys' axes and of the values'.
-_LAYOUTS = {"keys": (0, 2, 3, 1), "values": (0, 2, 1, 3)}
 
 
 class Cursor(NamedTuple):
@@ -36,7 +36,7 @@ class Cursor(NamedTuple):
 def appended(module: nn.Module, new: Sequence[Heads], cursor: Cursor) -> list[Heads]:
     """The keys and values of every slot, once the new ones are written."""
     slots = cursor.visible.shape[-1]
-    for (name, layout), x in zip(_LAYOUTS.items(), new, strict=True):
+    for (name, layout), x in zip(cache_layouts().items(), new, strict=True):
         if module.has_variable("cache", name):
             old, x = module.get_variable("cache", name), x.transpose(layout)
             x = lax.dynamic_update_slice_in_dim(old, x, cursor.slot, layout.index(1))
@@ -49,7 +49,7 @@ def appended(module: nn.Module, new: Sequence[Heads], cursor: Cursor) -> list[He
 def held(module: nn.Module, compute: Callable[[], Sequence[Heads]]) -> list[Heads]:
     """The source's keys and values: computed once a sentence, and shared by its beams."""
     if not module.has_variable("cache", "keys"):
-        for (name, layout), x in zip(_LAYOUTS.items(), compute(), strict=True):
+        for (name, layout), x in zip(cache_layouts().items(), compute(), strict=True):
             module.put_variable("cache", name, x.transpose(layout))
     return _stored(module)
 
@@ -57,5 +57,5 @@ def held(module: nn.Module, compute: Callable[[], Sequence[Heads]]) -> list[Head
 def _stored(module: nn.Module) -> list[Heads]:
     return [
         module.get_variable("cache", name).transpose([layout.index(axis) for axis in range(4)])
-        for name, layout in _LAYOUTS.items()
+        for name, layout in cache_layouts().items()
     ]

@@ -31,7 +31,9 @@ def attention(kernels: str, q: Array, k: Array, v: Array, *, simple: bool) -> Pa
         "attention",
         kernels,
         q,
-        hopper=simple and size in (64, 128) and lengths <= {64, 128, 192},
+        hopper=simple
+        and size in (64, 128)
+        and lengths <= ({64, 128, 192} if size == 64 else {64, 128}),
         cudnn=simple and size <= 128 and all(n % 8 == 0 for n in (size, *lengths)),
     )
 
@@ -57,6 +59,15 @@ def cross_entropy(kernels: str, h: Array, vocab_size: int, *, biased: bool) -> P
 def table_first(h: Array) -> bool:
     """A CPU repacks a product's right side at each call. For a few rows, let that be the rows."""
     return jax.default_backend() == "cpu" and h.dtype == jnp.float32 and h.size <= 32 * h.shape[-1]
+
+
+def cache_layouts() -> dict[str, tuple[int, ...]]:
+    """The stored order of the axes [batch, slot, head, size] in a decoder's cache.
+
+    A CPU would transpose all the keys at every step. A GPU writes a transposed key slowly.
+    """
+    keys = (0, 2, 3, 1) if jax.default_backend() == "cpu" else (0, 2, 1, 3)
+    return {"keys": keys, "values": (0, 2, 1, 3)}
 
 
 def over_rows(f: Callable[..., Array], split: Any, whole: Any = ()) -> Array:
@@ -91,6 +102,8 @@ def _best(kernels: str, x: Array) -> Path:
     """The most that the device, the mesh and the type allow."""
     split_features = jax.sharding.get_abstract_mesh().shape.get("tensor", 1) > 1
     if kernels == "plain" or x.dtype != jnp.bfloat16 or split_features or len(x) % _devices():
+        return "plain"
+    if math.prod(x.shape[:2]) < 64:  # No training batch, but what `init` passes through.
         return "plain"
     if kernels == "hopper":
         return "hopper"

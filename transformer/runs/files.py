@@ -48,12 +48,12 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path} cannot be read ({error}). Restore it from a copy.") from None
 
 
-def save_beside_run(run: Path, name: str, text: str) -> str | None:
+def save_beside_run(run: Path, name: str, content: bytes) -> str | None:
     """Keeps an evaluation's output in the run folder, which may be read-only. Gives its path."""
     path = run / "evaluations" / name
     try:
         path.parent.mkdir(exist_ok=True)
-        write_bytes(path, text.encode())
+        write_bytes(path, content)
     except OSError as error:
         log.warning(f"{path} was not saved: {error.strerror}.")
         return None

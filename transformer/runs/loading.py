@@ -86,8 +86,8 @@ def _ensemble(members: Sequence[Any]) -> Any:
     first, *others = members
     for other in others:
         pair = f"{first.origin.folder} and {other.origin.folder} cannot be an ensemble"
-        tasks = {first.config.task, other.config.task}
-        require(tasks == {"translation"}, f"{pair}: only translation runs can.")
+        translate = hasattr(first, "translate") and hasattr(other, "translate")
+        require(translate, f"{pair}: only translation runs can.")
         same = first.vocabulary.fingerprint == other.vocabulary.fingerprint
         require(same, f"{pair}: their vocabularies differ. Train both on the same data settings.")
         for name in "source_lang", "target_lang", "source_prefix":

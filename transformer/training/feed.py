@@ -32,9 +32,6 @@ class Feed:
         indices = np.full(math.prod(self._shape), -1)
         indices[: self._size] = rows_of_step(len(self._rows), self._size, self._seed, step)
         own = indices.reshape(self._shape)[:, self._own]
-
-        def place(x: np.ndarray) -> jax.Array:
-            local, shape = x.reshape(*own.shape, *x.shape[1:]), (*self._shape, *x.shape[1:])
-            return jax.make_array_from_process_local_data(self._sharding, local, shape)
-
-        return jax.tree.map(place, self._rows.take(own.ravel()))
+        rows = self._rows.take(own.ravel())
+        local = jax.tree.map(lambda x: x.reshape(*own.shape, *x.shape[1:]), rows)
+        return jax.make_array_from_process_local_data(self._sharding, local)

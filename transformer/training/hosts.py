@@ -50,11 +50,12 @@ def to_one_device(tree: Any) -> Any:
 
 
 def spread(f: Callable[[Sequence[Any]], list[Any]], examples: Sequence[Any]) -> list[Any]:
-    """f(examples), with each host working on a share. The results must be fit for JSON."""
+    """f(examples), with each host working on a share. Arrays come back as lists."""
     hosts = jax.process_count()
     if hosts == 1:
         return f(examples)
-    mine = np.frombuffer(json.dumps(f(examples[jax.process_index() :: hosts])).encode(), np.uint8)
+    results = json.dumps(f(examples[jax.process_index() :: hosts]), default=lambda x: x.tolist())
+    mine = np.frombuffer(results.encode(), np.uint8)
     longest = multihost_utils.process_allgather(np.int32(len(mine))).max()
     padded = np.pad(mine, (0, longest - len(mine)), constant_values=ord(" "))
     shares = [json.loads(row.tobytes()) for row in multihost_utils.process_allgather(padded)]

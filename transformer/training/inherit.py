@@ -55,14 +55,14 @@ def inherited_weights(config: ConfigDict, vocabulary: Vocabulary, fresh: Any) ->
         weights.pop("classifier", None)
     known, new = {_name(path): x for path, x in jax.tree.leaves_with_path(weights)}, []
 
-    def take(path: tuple[Any, ...], x: jax.Array) -> jax.Array:
+    def take(path: tuple[Any, ...], x: Any) -> Any:
         name = _name(path)
         other = "/".join(COUNTERPARTS.get(part, part) for part in name.split("/"))
         found = known.get(name, known.get(other))
         if found is None or found.shape != x.shape:
             new.append(name.rpartition("/")[0])
             return x
-        return jax.make_array_from_callback(x.shape, x.sharding, found.__getitem__)
+        return found
 
     params = jax.tree.map_with_path(take, fresh)
     log.info(

@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 from transformer.console import log, progress
 from transformer.data.vocabulary import Vocabulary
 from transformer.errors import Interrupted
-from transformer.models.stacking import unstack_layers
+from transformer.models.stacking import stack_layers, unstack_layers
 from transformer.runs import arrays, files
 from transformer.runs.checkpoints import Notes
 from transformer.runs.creation import write_finished_run
@@ -27,6 +27,7 @@ from transformer.tasks import find_task
 from transformer.tasks.task import Counted, Examples, Measured
 from transformer.training import failures, hosts, inherit, snapshots
 from transformer.training.feed import Feed
+from transformer.training.initial import initial_params
 from transformer.training.layout import count_parameters
 from transformer.training.mesh import make_mesh, sharding
 from transformer.training.optimizer import Numbers, Recipe
@@ -129,7 +130,9 @@ class Run:
                 write = held.enter_context(metrics).write
             held.callback(self.saver.wait)
             last = self._steps(first, write, should_stop)
-        if last < self.config.train.steps:
+            # A request during the last evaluation must still reach a sweep that would go on.
+            stopped = last < self.config.train.steps or should_stop(last + 1)
+        if stopped:
             raise Interrupted(f"Stopped and saved at step {last:,}. The same command resumes.")
 
     def _steps(
@@ -166,12 +169,10 @@ class Run:
     def _initial_state(self, step: int) -> State:
         if step:
             return snapshots.restore(self.folder.checkpoints, step, self.trainer.abstract_state)
-        state = self.trainer.init(self.numbers.seed)
-        if not self.config.train.init_from:
-            return state
-        params = inherit.inherited_weights(self.config, self.examples.vocabulary, state.params)
-        del state  # Its optimiser's moments need not stay beside the new ones.
-        return self.trainer.init_from(params)
+        params = stack_layers(initial_params(self.trainer.objective, self.config.seed), np.stack)
+        if self.config.train.init_from:
+            params = inherit.inherited_weights(self.config, self.examples.vocabulary, params)
+        return self.trainer.begin(params)
 
     def _after_step(
         self, state: State, step: int, write: Listener, stopping: bool
@@ -214,7 +215,7 @@ class Run:
         record = {
             "loss": sums.loss / max(sums.tokens, 1),
             "gradient_norm": sums.gradient_norm / sums.steps,
-            "learning_rate": float(self.trainer.recipe.rate(step, Numbers.of(self.config))),
+            "learning_rate": float(_rate(self.trainer.recipe, step, Numbers.of(self.config))),
             **self.throughput.lap(step, sums.tokens / sums.steps),
         }
         zeros = jax.device_put(Sums(*np.zeros(4, np.float32)), self.trainer.shardings.sums)
@@ -228,6 +229,9 @@ class Run:
             raise failures.diverged(step)
         log.info(f"Step {step:,}: " + ", ".join(f"dev {k} {v:.4g}" for k, v in dev.items()))
         return Measured(dev, samples)
+
+
+_rate = jax.jit(Recipe.rate, static_argnums=0)
 
 
 @jax.jit

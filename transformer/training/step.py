@@ -12,7 +12,7 @@ from jax import lax
 from jax.sharding import Mesh
 from jaxtyping import Array
 
-from transformer.models.stacking import stack_layers, unstack_layers
+from transformer.models.stacking import unstack_layers
 from transformer.ops.noise import STRIDE, Noise, scramble
 from transformer.tasks.task import Objective
 from transformer.training.layout import parameter_axes
@@ -60,8 +60,7 @@ class Trainer:
         )
         options = GPU_OPTIONS if mesh.devices.flat[0].platform == "gpu" else None
         jit = functools.partial(jax.jit, compiler_options=options)
-        self.init = jit(self._init, out_shardings=self.shardings)
-        self.init_from = jit(self._start, out_shardings=self.shardings, donate_argnums=0)
+        self._begin = jit(self._start, out_shardings=self.shardings, donate_argnums=0)
         self.step = jit(
             self._step, out_shardings=(self.shardings, sharding(mesh)), donate_argnums=0
         )
@@ -76,9 +75,13 @@ class Trainer:
             self._compiled[shapes] = lowered.compile()
         return self._compiled[shapes]
 
-    def _init(self, seed: Array) -> State:
-        params = nn.unbox(self.objective.init(jax.random.key(seed)))
-        return self._start(stack_layers(params, jnp.stack))
+    def begin(self, params: Any) -> State:
+        """The state before the first step, from NumPy weights with their layers stacked."""
+
+        def place(x: Any, where: Any) -> Array:
+            return jax.make_array_from_callback(x.shape, where, x.__getitem__)
+
+        return self._begin(jax.tree.map(place, params, self.shardings.params))
 
     def _start(self, params: Any) -> State:
         zero, never = jnp.zeros((), jnp.float32), jnp.zeros((), jnp.int32)

@@ -8,15 +8,6 @@ from typing import Any
 from transformer.cli import arguments, streams
 from transformer.errors import require
 
-# Each figure that a task may report: its label, and how it is printed.
-FIGURES = {
-    "bleu": ("BLEU", ".2f"),
-    "chrf": ("chrF", ".2f"),
-    "accuracy": ("accuracy", ".2%"),
-    "loss": ("loss", ".4f"),
-    "perplexity": ("perplexity", ".2f"),
-}
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_run(parser)
@@ -37,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     }
     given = {name: value for name, value in options.items() if value is not None}
     require(
-        not given or model.config.task == "translation",
+        not given or hasattr(model, "translate"),
         f"--beam-size, --length-penalty and --compound-split do not apply to {model.config.task}.",
     )
     report = model.evaluate(args.split, args.data, **given)
@@ -45,10 +36,12 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _lines(run: str, report: dict[str, Any]) -> Iterator[str]:
+    from transformer.analysis.comparison import SCORES
+
     steps = ", ".join(map(str, report["steps"]))
     which = f"the mean of steps {steps}" if len(report["steps"]) > 1 else f"step {steps}"
     yield f"{run}, {which}, on {report['data']}"
-    for name, (label, style) in FIGURES.items():
+    for name, (label, style) in SCORES.items():
         if name in report:
             line = f"{label:<11}{report[name]:{style}}"
             if interval := report.get(f"{name}_interval"):

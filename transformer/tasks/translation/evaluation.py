@@ -68,7 +68,7 @@ def report(
         name = f"{'data' if data else split}-{result['data_hash'][:8]}-{_steps(result['steps'])}"
         name += "-beam{beam_size}-penalty{length_penalty:g}.txt".format(**search)
         text = "".join(line + "\n" for line in outputs)
-        result["translations"] = save_beside_run(translator.origin.folder, name, text)
+        result["translations"] = save_beside_run(translator.origin.folder, name, text.encode())
     return result
 
 
