@@ -16,6 +16,7 @@ def default_config() -> ConfigDict:
 
     config.data = data = ConfigDict()
     # phrases, multi30k, multi30k_raw, tatoeba, wmt14 or tfds:NAME. Plain text: shakespeare or ptb.
+    # Labelled text: sst2. Empty in an imported run, which has no corpus.
     data.corpus = "wmt14"
     data.dir = placeholder(str)  # Where corpora lie. Unset: $TRANSFORMER_DATA_DIR, or the cache.
     # Your own files, which replace `corpus`: a path prefix (corpus/train for corpus/train.en and

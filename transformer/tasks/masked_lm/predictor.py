@@ -77,7 +77,7 @@ class MaskedModel(Predictor):
 
     def evaluate(self, split: str = "dev", data: str | None = None) -> dict[str, Any]:
         """The loss on the hidden tokens. All become the mask, so none gives itself away."""
-        lines = self._read(split, data)
+        lines = plain_text.read_examples(self.config.data, split, data)
         total, tokens = self._by_line(lines).sum(0).tolist()
         return {
             "data": data or split,
@@ -90,14 +90,7 @@ class MaskedModel(Predictor):
 
     def itemized(self, split: str = "dev", data: str | None = None) -> Float[np.ndarray, "lines 2"]:
         """Each line's negative log-probability and number of hidden tokens."""
-        return self._by_line(self._read(split, data))
-
-    def _read(self, split: str, data: str | None) -> list[str]:
-        settings = self.config.data
-        if data:
-            return plain_text.read_spec(settings, data)
-        plain_text.resolve(settings)
-        return plain_text.read_split(settings, split)
+        return self._by_line(plain_text.read_examples(self.config.data, split, data))
 
     def _by_line(
         self, lines: Sequence[str], spread: Spread = alone
