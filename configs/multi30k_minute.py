@@ -1,7 +1,7 @@
 """Multi30k English-German in under a minute on a GPU: `multi30k`, shorter and less regularised.
 
-    python train.py --config=configs/multi30k_minute.py
-    transformer evaluate runs/multi30k_minute --split test
+python train.py --config=configs/multi30k_minute.py
+transformer evaluate runs/multi30k_minute --split test
 """
 
 from ml_collections import ConfigDict

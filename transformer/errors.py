@@ -1,7 +1,8 @@
 """What a user can get wrong, or the machine can refuse. Anything else is a bug."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class UserError(Exception):
@@ -23,6 +24,18 @@ class Interrupted(KeyboardInterrupt):
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise UserError(message)
+
+
+@contextlib.contextmanager
+def explains_memory(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RuntimeError, MemoryError) as error:
+        # XLA reports this as text, inside exceptions of general types.
+        said = any(sign in str(error).lower() for sign in ("out of memory", "resource_exhausted"))
+        if said or isinstance(error, MemoryError):
+            raise TrainingFailed(f"Out of memory. {remedy}") from error
+        raise
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

@@ -15,11 +15,11 @@ M_MXFAST, M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = 1, -1, -4, -8  # From glib
 @functools.cache
 def prepare_runtime() -> None:
     """Call this before anything that starts JAX's threads, such as asking for the devices."""
-    if jax.config.jax_compilation_cache_dir is None:  # Else the user has their own.
+    if jax.config.values["jax_compilation_cache_dir"] is None:  # Else it is the user's.
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     has_accelerator = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
-    on_cpu = jax.config.jax_platforms == "cpu" or not has_accelerator
+    on_cpu = jax.config.values["jax_platforms"] == "cpu" or not has_accelerator
     if on_cpu and platform.libc_ver()[0] == "glibc":
         _keep_freed_memory()
 

@@ -4,6 +4,7 @@ On the even work every system takes the same number of steps. On a real file eac
 rule and batches as it likes best: the peers sort by length, and their best batch size counts.
 """
 
+import functools
 import statistics
 import time
 from collections.abc import Callable
@@ -66,7 +67,7 @@ def _transformers(folder: Path, device: str, even: bool) -> System:
     model = AutoModelForSeq2SeqLM.from_pretrained(folder / "huggingface", dtype=dtype).to(device)
 
     def translate(lines: list[str], batch: int) -> list[str]:
-        ordered, outputs = sorted(lines, key=len), {}
+        ordered, outputs = sorted(lines, key=len), dict[str, str]()
         for start in range(0, len(lines), batch):
             chosen = ordered[start : start + batch]
             inputs = tokenizer(chosen, return_tensors="pt", padding=True).to(device)
@@ -89,7 +90,7 @@ def _transformers(folder: Path, device: str, even: bool) -> System:
 SYSTEMS: dict[str, Any] = {
     OURS: _ours,
     "CTranslate2": _ctranslate2,
-    "CTranslate2 int8": lambda *args: _ctranslate2(*args, int8=True),
+    "CTranslate2 int8": functools.partial(_ctranslate2, int8=True),
     "transformers": _transformers,
 }
 

@@ -72,6 +72,8 @@ def test_a_line_past_the_limit_is_named_and_the_output_is_left_alone(
         (["--sample", "--top-p", "0"], "top-p"),
         (["--length-penalty", "-1"], "length penalty"),
         (["--config.model.norm=post"], "model.norm='post'"),
+        (["--config.decode.extra_length=-9"], "decode.extra_length"),
+        (["--encoding", "utf8x"], "no encoding"),
         (["--input", "absent.txt"], "absent.txt"),
         (["--output", "absent/out.txt"], "no folder absent"),
     ],

@@ -214,3 +214,34 @@ def test_tensorboard_holds_the_metrics(finished):
     records = read_metrics(finished / "metrics.jsonl")
     logged = {(r["step"], name): x for r in records for name, x in r.items() if name != "step"}
     assert found == pytest.approx(logged)
+
+
+def test_resuming_keeps_the_users_files_and_fields_and_forgives_a_blank_line(tmp_path):
+    config = small_config()
+    with config.unlocked():
+        config.model.windows = (1, 2)
+    train_and_evaluate(config, tmp_path)
+    (tmp_path / "vocabulary.txt").write_text("mine")
+    with (tmp_path / "metrics.jsonl").open("a") as file:
+        file.write("\n")
+    config.train.steps = 8
+    assert train_and_evaluate(config, tmp_path)["step"] == 8
+    assert (tmp_path / "vocabulary.txt").read_text() == "mine"
+
+
+def test_starting_over_without_checkpoints_keeps_the_old_log(run):
+    before = (run / "metrics.jsonl").read_bytes()
+    shutil.rmtree(run / "checkpoints")
+    train_and_evaluate(small_config(), run)
+    assert (run / "metrics.abandoned.jsonl").read_bytes() == before
+
+
+def test_a_damaged_best_checkpoint_gives_way_to_the_next_best(tmp_path):
+    checkpoints = Checkpoints(tmp_path)
+    for step, merit in (1, 9.0), (2, 8.0), (3, 7.0):
+        checkpoints.partial(step).mkdir()
+        (checkpoints.partial(step) / "weights").write_text("some numbers")
+        checkpoints.commit(step, Notes({}, merit))
+    flip_a_bit(tmp_path / "1" / "weights")
+    checkpoints.recover()
+    assert checkpoints.choose("best") == [2] and (tmp_path / "1.damaged").is_dir()

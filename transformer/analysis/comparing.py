@@ -14,6 +14,7 @@ from transformer.analysis.comparison import SCORES, Comparison, Row
 from transformer.analysis.significance import System
 from transformer.config import flatten, validate, with_changes
 from transformer.console import log
+from transformer.data.parallel import fingerprint
 from transformer.errors import UserError, require
 from transformer.runs import files
 from transformer.runs.folder import RunFolder
@@ -161,7 +162,7 @@ def _check(entries: Sequence[Entry], split: str, data: str | None) -> None:
         for entry in entries:
             weightless = Translator(entry.config, entry.folder.vocabulary(), params=None)
             pairs = evaluation.read_examples(weightless, split, data)
-            hashes[entry.name] = evaluation.fingerprint(pairs)
+            hashes[entry.name] = fingerprint(pairs)
         _require_same_data(hashes, data or split)
 
 
@@ -197,4 +198,4 @@ def _score(model: Any, split: str, data: str | None) -> tuple[str, System, dict[
     outputs = model.translate_all(sources)
     bleu = scores.Scored.of(evaluation.bleu_for(model), outputs, references)
     chrf = scores.chrf().corpus_score(outputs, [references]).score
-    return evaluation.fingerprint(pairs), bleu, {"chrf": chrf}
+    return fingerprint(pairs), bleu, {"chrf": chrf}

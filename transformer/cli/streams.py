@@ -12,13 +12,14 @@ from transformer.errors import require
 def add_streams(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--input", type=Path, metavar="FILE", help="default: standard input")
     parser.add_argument("--output", type=Path, metavar="FILE", help="default: standard output")
-    parser.add_argument("--encoding", help="of the input; default: the run's data.encoding")
+    parser.add_argument("--encoding", help="of the input; default: UTF-8")
 
 
-def input_lines(args: argparse.Namespace, encoding: str) -> Iterator[str]:
+def input_lines(args: argparse.Namespace) -> Iterator[str]:
     from transformer.data.text import read_lines, stream_lines
 
-    encoding = args.encoding or encoding
+    # Not the encoding of the run's corpus: cp1252 would read UTF-8 as other letters, in silence.
+    encoding = args.encoding or args.overrides.get("data.encoding", "utf-8-sig")
     if args.input:
         return read_lines(args.input, encoding)
     return stream_lines(sys.stdin.buffer, encoding, "standard input")
@@ -34,7 +35,7 @@ def write_lines(lines: Iterable[str], path: Path | None = None) -> None:
     from transformer.runs.files import replacing
 
     with contextlib.ExitStack() as held:
-        if path is None:
+        if path is None or path == Path("/dev/stdout"):  # Which may stand for a file to append to.
             output = sys.stdout.buffer
         elif path.exists() and not path.is_file():  # A pipe or a device; a folder raises.
             output = held.enter_context(path.open("wb"))

@@ -17,6 +17,7 @@ def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[st
     """Every field's value, by dotted name."""
     fields: dict[str, Any] = {}
     for name, value in config.items():
+        value = list(value) if isinstance(value, tuple) else value  # As JSON gives it back.
         nested = isinstance(value, ConfigDict | Mapping)
         fields |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}
     return fields

@@ -29,7 +29,10 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
 
 def stream_lines(binary: BinaryIO, encoding: str, name: str) -> Iterator[str]:
     """The lines of an open stream, each as soon as it arrives. The stream is left open."""
-    text = io.TextIOWrapper(binary, encoding, errors="transformer.nul", newline="\n")
+    try:
+        text = io.TextIOWrapper(binary, encoding, errors="transformer.nul", newline="\n")
+    except LookupError:
+        raise UserError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
     number = 1
     try:
         for number, line in enumerate(text, 1):
@@ -41,7 +44,7 @@ def stream_lines(binary: BinaryIO, encoding: str, name: str) -> Iterator[str]:
     except UnicodeError:
         raise UserError(
             f"{name}, line {number:,}, is not {encoding} text. Save it as UTF-8, or set "
-            "data.encoding to what it is, such as cp1252, latin-1 or utf-16."
+            "data.encoding to what it is, as in --config.data.encoding=cp1252 or utf-16."
         ) from None
     finally:
         if not binary.closed:

@@ -12,6 +12,7 @@ import numpy as np
 from transformer.data.packing import pad
 from transformer.decoding import shapes
 from transformer.decoding.search import Batch, Ended, Search
+from transformer.errors import explains_memory
 
 
 class Sizes(NamedTuple):
@@ -42,6 +43,7 @@ class Scheduler:
     params: Sequence[Any]
     batch_size: int | None = None  # Sentences. None: by the device, and fewer when they are long.
 
+    @explains_memory("Lower --batch-size, or the beam size (--beam-size, decode.beam_size).")
     def run(
         self, requests: Sequence[Request], advance: Callable[[], None] = lambda: None
     ) -> list[list[Found]]:
@@ -94,7 +96,7 @@ class Scheduler:
             ended, solved, written, clock = jax.device_get(
                 (batch.ended, batch.solved, batch.length, clock)
             )
-            for row in np.flatnonzero((held >= 0) & (solved | (written == length))):
+            for row in np.flatnonzero((held >= 0) & (solved | (written == length))).tolist():
                 yield int(held[row]), self._found(ended, row) if solved[row] else None
                 held[row] = -1
 

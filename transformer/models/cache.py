@@ -38,8 +38,10 @@ def appended(module: nn.Module, new: Sequence[Heads], cursor: Cursor) -> list[He
     slots = cursor.visible.shape[-1]
     for (name, layout), x in zip(cache_layouts().items(), new, strict=True):
         if module.has_variable("cache", name):
-            old, x = module.get_variable("cache", name), x.transpose(layout)
-            x = lax.dynamic_update_slice_in_dim(old, x, cursor.slot, layout.index(1))
+            old: Array = module.get_variable("cache", name)
+            x = lax.dynamic_update_slice_in_dim(
+                old, x.transpose(layout), cursor.slot, layout.index(1)
+            )
         else:
             x = jnp.zeros((len(x), slots, *x.shape[2:]), x.dtype).transpose(layout)
         module.put_variable("cache", name, x)

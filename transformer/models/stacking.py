@@ -26,4 +26,4 @@ def unstack_layers(tree: Any, unstack: Callable[[Any], Sequence[Any]]) -> Any:
     rest = {name: unstack_layers(x, unstack) for name, x in tree.items() if name != "layers"}
     leaves, structure = jax.tree.flatten(tree.get("layers"))
     layers = enumerate(zip(*map(unstack, leaves), strict=True))
-    return rest | {f"layer_{i}": structure.unflatten(layer) for i, layer in layers}
+    return rest | {f"layer_{i}": jax.tree.unflatten(structure, layer) for i, layer in layers}

@@ -1,6 +1,7 @@
 """Declaring a parameter: its axes, by name and size, and how it starts."""
 
 import math
+from typing import Any
 
 import jax
 from flax import linen as nn
@@ -14,7 +15,8 @@ def weight(module: nn.Module, name: str, init: Initializer, **axes: int) -> Arra
     """A float32 parameter. The axes' names decide how `training.mesh` shards it."""
     if module.has_variable("params", name):  # `param` would trace `init` again, to check a shape.
         return nn.unbox(module.get_variable("params", name))
-    return module.param(name, nn.with_logical_partitioning(init, tuple(axes)), tuple(axes.values()))
+    named: Any = nn.with_logical_partitioning(init, tuple(axes))
+    return module.param(name, named, tuple(axes.values()))
 
 
 def xavier(fan_in: int, fan_out: int, gain: float = 1.0) -> Initializer:

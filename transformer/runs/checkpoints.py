@@ -8,6 +8,7 @@ A checkpoint is written as STEP.partial and renamed when whole.
 """
 
 import dataclasses
+import functools
 import itertools
 import json
 import re
@@ -56,7 +57,10 @@ class Checkpoints:
         if which == "last":
             return steps[-1:]
         if which == "best":
-            best = _best({step: self.notes(step) for step in steps})
+            readable = self._readable()
+            for step in sorted(set(steps) - set(readable)):
+                log.warning(f"The checkpoint of step {step} is damaged, and is passed over.")
+            best = _best(readable)
             return [steps[-1] if best is None else best]
         if average := re.fullmatch("avg:([1-9][0-9]*)", which):
             count = int(average[1])
@@ -98,25 +102,31 @@ class Checkpoints:
             shutil.rmtree(self.folder(step).rename(self.partial(step)))
 
     def recover(self) -> None:
-        """Clears what a killed process left, and sets damaged checkpoints at the end aside."""
+        """Clears what a killed process left, and sets a damaged last or best checkpoint aside."""
         for leftover in self.path.glob(f"*{files.PARTIAL}*"):
             shutil.rmtree(leftover)
-        damaged = []
-        for step in reversed(self.steps()):
-            try:
-                self.verify(step)
-                break
-            except Damaged:
-                damaged.append(step)
+        notes = self._readable()
+        scored = sorted((one.merit, step) for step, one in notes.items() if one.merit is not None)
+        damaged = set(self.steps()) - set(notes)
+        is_damaged = functools.cache(self._is_damaged)
+        for worst_first in list(notes), [step for _, step in scored]:
+            damaged.update(itertools.takewhile(is_damaged, reversed(worst_first)))
         require(
             not damaged or len(damaged) < len(self.steps()),
             f"Every checkpoint in {self.path} is damaged, so the run cannot resume. Nothing was "
             "touched. Restore one from a copy, or train again in a new --workdir.",
         )
-        for step in damaged + sorted(set(self.steps()) - {*self._readable(), *damaged}):
+        for step in sorted(damaged):
             places = (self.path / f"{step}.damaged{n or ''}" for n in itertools.count())
             aside = self.folder(step).rename(next(p for p in places if not p.exists()))
             log.warning(f"The checkpoint of step {step} is damaged. It is kept aside as {aside}.")
+
+    def _is_damaged(self, step: int) -> bool:
+        try:
+            self.verify(step)
+        except Damaged:
+            return True
+        return False
 
     def _readable(self) -> dict[int, Notes]:
         readable = {}

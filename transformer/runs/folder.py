@@ -11,7 +11,7 @@ import filelock
 from ml_collections import ConfigDict
 
 from transformer.config import differences, flatten, from_dict, validate
-from transformer.data.vocabulary import Vocabulary, load_vocabulary
+from transformer.data.vocabulary import LOADERS, Vocabulary, load_vocabulary
 from transformer.errors import RunBusy, UserError, require
 from transformer.runs import files
 from transformer.runs.checkpoints import Checkpoints
@@ -146,10 +146,8 @@ class RunFolder:
             record = before | {"resumed": [*before.get("resumed", []), record]}
         files.write_json(self.path / "run.json", {"format_version": FORMAT_VERSION} | record)
         files.write_json(self.path / "config.json", config.to_dict())
-        for stale in {path.name for path in self.path.glob("vocabulary.*")} - set(
-            vocabulary.files()
-        ):
-            (self.path / stale).unlink()
+        for stale in set(LOADERS) - set(vocabulary.files()):
+            (self.path / stale).unlink(missing_ok=True)
         for name, content in vocabulary.files().items():
             files.write_bytes(self.path / name, content)
 

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from transformer.config import with_changes
+from transformer.config import validate, with_changes
 from transformer.errors import UserError, require
 from transformer.models.stacking import unstack_layers
 from transformer.runs import arrays
@@ -37,12 +37,14 @@ def load(
     path, checkpoint = split_run(run, checkpoint)
     folder = RunFolder.open(path)
     config, vocabulary = with_changes(folder.config(), overrides or {}), folder.vocabulary()
+    validate(config)
     steps, weights = read_weights(folder, checkpoint, meaning(config, vocabulary))
     # A counted model's arrays are 64 bits wide, and stay with NumPy.
     params = jax.tree.map(
         lambda x: jax.device_put(x) if x.dtype == np.float32 else x, unstack_layers(weights, list)
     )
-    return find_task(config.task).predictor(config, vocabulary, params, Origin(folder.path, steps))
+    origin = Origin(folder.path, steps, folder.record()["data_hashes"].get("dev"))
+    return find_task(config.task).predictor(config, vocabulary, params, origin)
 
 
 def split_run(run: Run, checkpoint: str | int = "best") -> tuple[Path, str | int]:

@@ -6,14 +6,18 @@ import time
 from pathlib import Path
 from typing import Any
 
+from transformer.console import log
+from transformer.errors import UserError
 from transformer.runs import files
 
 
 def read_metrics(path: Path) -> list[dict[str, Any]]:
     """The whole lines. A last one that is still being written, or never was, is left out."""
-    return (
-        [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
-    )
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    try:
+        return [json.loads(line) for line in lines if line.strip()]
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path} has a damaged line. Mend or delete it: {error.doc[:60]}") from None
 
 
 class MetricsLog:
@@ -23,7 +27,11 @@ class MetricsLog:
         from tensorboardX.event_file_writer import EventsWriter
 
         self._path, board = path, path.parent / "tensorboard"
-        kept = [record for record in read_metrics(path) if record["step"] <= step]
+        records = read_metrics(path)
+        kept = [record for record in records if record["step"] <= step]
+        if records and not step:
+            aside = path.replace(path.with_name("metrics.abandoned.jsonl"))
+            log.warning(f"With no checkpoint, training starts over. The old log is now {aside}.")
         files.write_bytes(path, b"".join(map(_line, kept)))
         board.mkdir(exist_ok=True)
         for stale in board.glob("events.out.tfevents.*"):

@@ -9,8 +9,10 @@ from flax import linen as nn
 from jaxtyping import Array, Float, PRNGKeyArray
 from ml_collections import ConfigDict
 
+from transformer.console import log
 from transformer.data.rows import Rows
 from transformer.data.vocabulary import Vocabulary
+from transformer.errors import require
 from transformer.ops import Noise
 
 # spread(f, examples) is f(examples), a list with a result for each, worked out by all the hosts.
@@ -67,6 +69,7 @@ class Origin(NamedTuple):
 
     folder: Path
     steps: tuple[int, ...]
+    dev_hash: str | None = None  # Of the dev set that training saw.
 
 
 @dataclasses.dataclass
@@ -81,6 +84,17 @@ class Predictor:
     @property
     def model(self) -> nn.Module:
         raise NotImplementedError
+
+    def check_dev(self, split: str, data: str | None, found_hash: str) -> None:
+        """A held-out dev set is drawn again from the training files, which may have been edited."""
+        recorded = self.origin and self.origin.dev_hash
+        if split == "dev" and not data and recorded and recorded != found_hash:
+            require(
+                bool(self.config.data.dev),
+                "The dev set is no longer the one that this run was trained beside, and may hold "
+                "text that it learnt. Restore the training data, or give other files with --data.",
+            )
+            log.warning(f"{self.config.data.dev} is not the dev set that training saw.")
 
     def measure(self, examples: Any, spread: Spread = alone) -> Measured:
         """What training logs on dev."""

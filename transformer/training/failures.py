@@ -6,31 +6,28 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from transformer.errors import TrainingFailed, UserError
+from transformer.errors import TrainingFailed, UserError, explains_memory
 
-# TensorStore and XLA report these as text, inside exceptions of general types.
+# TensorStore reports a full disk as text, inside a ValueError.
 FULL_DISK = ("no space left on device", "disk quota exceeded", "file too large")
-NO_MEMORY = ("out of memory", "resource_exhausted")
 
 
 @contextlib.contextmanager
 def explained(config: ConfigDict, workdir: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, RuntimeError, MemoryError) as error:
-        text = f"{error} {error.__cause__}".lower()
-        if any(sign in text for sign in FULL_DISK):
+    with explains_memory(
+        f"Lower train.micro_batch_tokens (now {config.train.micro_batch_tokens:,}), which leaves "
+        "the result as it is, or set model.remat=true. If the weights do not fit, raise mesh.fsdp "
+        "or shrink the model."
+    ):
+        try:
+            yield
+        except (OSError, ValueError, RuntimeError) as error:
+            if not any(sign in f"{error} {error.__cause__}".lower() for sign in FULL_DISK):
+                raise
             raise UserError(
                 f"The disk is full: there is no space left for {workdir} or for the cache. Earlier "
                 "checkpoints are whole. Free some space, and run the same command to resume."
             ) from error
-        if isinstance(error, MemoryError) or any(sign in text for sign in NO_MEMORY):
-            raise TrainingFailed(
-                "Out of memory. Lower train.micro_batch_tokens (now "
-                f"{config.train.micro_batch_tokens:,}), which leaves the result as it is, or set "
-                "model.remat=true. If the weights do not fit, raise mesh.fsdp or shrink the model."
-            ) from error
-        raise
 
 
 def diverged(step: int) -> TrainingFailed:

@@ -1,5 +1,7 @@
 """What a user reads when training ends."""
 
+import os
+import re
 from pathlib import Path
 
 from transformer.runs.folder import RunFolder
@@ -21,4 +23,7 @@ def summary(workdir: Path) -> str:
         lines.append(f"Best dev {name}: {score:.4g}, at step {best:,}.")
     if config.data.corpus == "phrases" and not config.data.train:
         lines.append("The corpus is generated: this shows that all works, not translation quality.")
-    return "\n".join([*lines, "", "Try next:", "  " + task.next_command(config, folder.path)])
+    command = task.next_command(config, folder.path)
+    if "UV_RUN_RECURSION_DEPTH" in os.environ:  # Then the user's shell has no `transformer`.
+        command = re.sub(r"(^|\| )transformer ", r"\1uv run transformer ", command)
+    return "\n".join([*lines, "", "Try next:", "  " + command])

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     classifier = arguments.load_run(args, "classify")
     results = classifier.stream(
-        streams.input_lines(args, classifier.config.data.encoding),
+        streams.input_lines(args),
         truncate=args.truncate,
         **({"chunk": 1} if streams.is_typed(args) else {}),
     )

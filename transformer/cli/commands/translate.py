@@ -29,12 +29,11 @@ def run(args: argparse.Namespace) -> None:
     )
     require(not (args.sample and args.beam_size), "Choose one of --sample and --beam-size.")
     translator = arguments.load_run(args, "translate")
-    encoding = translator.config.data.encoding
     if args.input and args.input.is_file():  # A bad line near the end is refused now.
-        for _ in translator.encode_chunks(streams.input_lines(args, encoding)):
+        for _ in translator.encode_chunks(streams.input_lines(args)):
             pass
     results = translator.stream(
-        streams.input_lines(args, encoding),
+        streams.input_lines(args),
         beam_size=args.beam_size,
         length_penalty=args.length_penalty,
         n_best=args.n_best or 1,

@@ -78,7 +78,8 @@ def product(
             if streams_b:
                 plgpu.copy_gmem_to_smem(of_b(columns, step), resident.at[slot], arrived)
             # Every column's program reads the same rows, so each warms the cache with one step.
-            plgpu.async_prefetch(block(tile + 1, step), predicate=(j == step) & (tile + 1 < tiles))
+            mine = (j == step) & (tile + 1 < tiles)
+            plgpu.async_prefetch(block(tile + 1, step), predicate=mine)  # type: ignore[call-arg]
 
         def accumulate(tile: Array, acc: Ref) -> Array:
             slots = [lax.rem(tile * steps + step, STAGES) for step in range(steps)]

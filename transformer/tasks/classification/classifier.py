@@ -81,6 +81,7 @@ class Classifier(Predictor):
     def evaluate(self, split: str = "dev", data: str | None = None) -> dict[str, Any]:
         """Accuracy and loss; and "confusion", which counts each true label's predicted ones."""
         examples = self._read(split, data)
+        self.check_dev(split, data, labelled.fingerprint(examples))
         results = self._remembered(examples)
         confusion = {label: dict[str, int]() for label in self.labels}
         for (_, label), chosen in zip(examples, results[:, 0].astype(int), strict=True):

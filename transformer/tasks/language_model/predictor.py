@@ -110,6 +110,7 @@ class LanguageModel(Predictor):
     def evaluate(self, split: str = "dev", data: str | None = None) -> dict[str, Any]:
         """Loss and perplexity over every token once, line ends included."""
         lines = plain_text.read_examples(self.config.data, split, data)
+        self.check_dev(split, data, plain_text.fingerprint(lines))
         self._warn_of_unknown(lines, data or split)
         total, tokens = self._by_line(lines).sum(axis=0).tolist()
         figures = loss_and_perplexity(-total, int(tokens))

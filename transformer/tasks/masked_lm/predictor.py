@@ -78,6 +78,7 @@ class MaskedModel(Predictor):
     def evaluate(self, split: str = "dev", data: str | None = None) -> dict[str, Any]:
         """The loss on the hidden tokens. All become the mask, so none gives itself away."""
         lines = plain_text.read_examples(self.config.data, split, data)
+        self.check_dev(split, data, plain_text.fingerprint(lines))
         total, tokens = self._by_line(lines).sum(0).tolist()
         return {
             "data": data or split,

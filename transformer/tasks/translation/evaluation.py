@@ -1,12 +1,11 @@
 """Scoring a translator on pairs: the figures that training logs, and the full report."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from transformer.analysis import scores, significance
 from transformer.data import corpora
+from transformer.data.parallel import fingerprint
 from transformer.errors import require
 from transformer.runs.files import save_beside_run
 from transformer.tasks.likelihood import loss_and_perplexity
@@ -78,12 +77,8 @@ def read_examples(translator: Translator, split: str, data: str | None) -> Pairs
         list(corpora.read_pairs(settings, data)) if data else corpora.read_split(settings, split)
     )
     require(bool(pairs), f"{data or split} holds no pairs to score.")
+    translator.check_dev(split, data, fingerprint(pairs))
     return pairs
-
-
-def fingerprint(pairs: Pairs) -> str:
-    """Scores can be compared only where this is equal."""
-    return hashlib.sha256(json.dumps(pairs).encode()).hexdigest()
 
 
 def bleu_for(translator: Translator) -> scores.BLEU:
