@@ -1,6 +1,6 @@
 """Times training and decoding beside their peers, and prints the tables in Markdown.
 
-    python -m benchmarks.speed [--only REGEX] [--run RUN --input FILE] [--output FILE]
+    python -m benchmarks.speed [--only REGEX] [--real RUN FILE]... [--output FILE]
 
 Needs torch, transformers and ctranslate2, and newstest/ under TRANSFORMER_DATA_DIR.
 """
@@ -19,13 +19,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("cpu", "cuda"), help="default: cuda if there is one")
     parser.add_argument("--only", default="", help='a pattern for "work: system"')
-    parser.add_argument("--run", type=Path, help="a trained run, to translate a real file with")
-    parser.add_argument("--input", type=Path, help="that file")
+    parser.add_argument(
+        "--real",
+        nargs=2,
+        type=Path,
+        action="append",
+        default=[],
+        metavar=("RUN", "FILE"),
+        help="also translate this file with this trained run",
+    )
     parser.add_argument("--together", type=int, default=1, help="systems that compile at once")
     parser.add_argument("--output", type=Path, help="also write the tables here")
     args = parser.parse_args()
-    if bool(args.run) != bool(args.input):
-        parser.error("give --run and --input together")
     device = args.device or ("cuda" if shutil.which("nvidia-smi") else "cpu")
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -33,13 +38,13 @@ def main() -> None:
         os.environ["JAX_PLATFORMS"] = "cpu"  # This process leaves the device to the jobs.
         from benchmarks.speed import models
 
-        jobs = works.training(device) + works.decoding(device, args.run)
+        jobs = works.training(device) + works.decoding(device, [run for run, _ in args.real])
         jobs = [job for job in jobs if re.search(args.only, f"{job.work}: {job.system}")]
-        translating = [job.options for job in jobs if job.module == "translate"]
-        if any("batch" in options for options in translating):
+        needed = {job.options.get("name") for job in jobs}
+        if "even" in needed:
             models.prepare_even(Path(scratch, "even"))
-        if any("batch" not in options for options in translating):
-            models.prepare_real(Path(scratch, "real"), args.run, args.input)
+        for i, (run, file) in enumerate(args.real):
+            models.prepare_real(Path(scratch, f"real{i}"), run, file)
         text = tables.markdown(harness.run(jobs, device, Path(scratch), args.together))
     print(text)
     if args.output:

@@ -5,13 +5,12 @@ rule and batches as it likes best: the peers sort by length, and their best batc
 """
 
 import functools
+import json
 import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-import sentencepiece
 
 from benchmarks.speed import harness
 from benchmarks.speed.works import BEAMS, EVEN, OURS
@@ -41,16 +40,17 @@ def _ours(folder: Path, device: str, even: bool) -> System:
 
 def _ctranslate2(folder: Path, device: str, even: bool, int8: bool = False) -> System:
     import ctranslate2
+    import tokenizers
 
     kind = "int8" if int8 else "float16" if device == "cuda" else "float32"
     model = ctranslate2.Translator(str(folder / "ctranslate2"), device, compute_type=kind)
-    subwords = sentencepiece.SentencePieceProcessor(str(folder / "run" / "vocabulary.model"))
+    subwords = tokenizers.Tokenizer.from_file(str(folder / "huggingface" / "tokenizer.json"))
     lengths = {"min_decoding_length": EVEN, "max_decoding_length": EVEN} if even else {}
 
     def translate(lines: list[str], batch: int) -> list[str]:
-        pieces = subwords.encode(lines, out_type=str)
+        pieces = [one.tokens for one in subwords.encode_batch(lines, add_special_tokens=False)]
         results = model.translate_batch(pieces, max_batch_size=batch, beam_size=BEAMS, **lengths)
-        return subwords.decode([result.hypotheses[0] for result in results])
+        return [subwords.decoder.decode(result.hypotheses[0]) for result in results]
 
     return translate, lambda: 0
 
@@ -95,10 +95,13 @@ SYSTEMS: dict[str, Any] = {
 }
 
 
-def measure(device: str, scratch: str, system: str, batch: int | None = None) -> None:
-    """`batch` sentences of the even work, or with None the real file."""
-    folder = Path(scratch, "even" if batch else "real")
+def measure(device: str, scratch: str, system: str, name: str, batch: int | None = None) -> None:
+    """`batch` sentences of the even work, or with None a real file."""
+    folder = Path(scratch, name)
     lines = (folder / "input.txt").read_text("utf-8").split("\n")[:batch]
+    if system != OURS:  # Ours adds it by itself.
+        prefix = json.loads((folder / "run" / "config.json").read_bytes())["data"]["source_prefix"]
+        lines = [prefix + line for line in lines]
     translate, memory = SYSTEMS[system](folder, device, bool(batch))
 
     def seconds(size: int) -> float:

@@ -61,12 +61,13 @@ def training(device: str) -> list[Job]:
     return jobs
 
 
-def decoding(device: str, run: Path | None) -> list[Job]:
+def decoding(device: str, runs: list[Path]) -> list[Job]:
     works: dict[str, dict[str, Any]] = {
-        f"translate base, {batch} even": {"batch": batch} for batch in DECODING_BATCHES[device]
+        f"translate base, {batch} even": {"name": "even", "batch": batch}
+        for batch in DECODING_BATCHES[device]
     }
-    if run:
-        works[f"translate {run.name}, a real file"] = {}
+    for i, run in enumerate(runs):
+        works[f"translate {run.name}, a real file"] = {"name": f"real{i}"}
     systems = [OURS, "CTranslate2", "transformers", *["CTranslate2 int8"] * (device == "cpu")]
     return [
         Job(work, system, "translate", options | {"system": system})

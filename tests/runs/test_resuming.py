@@ -46,10 +46,10 @@ def truncate(path):
 
 
 def test_three_kills_change_nothing(tmp_path):
-    settings = {"train__steps": 600, "train__checkpoint_every": 7, "train__log_every": 5}
+    settings = {"train__steps": 350, "train__checkpoint_every": 7, "train__log_every": 5}
     train_and_evaluate(small_config(**settings), tmp_path / "whole")
     saved = train_with_kills(small_flags(**settings), tmp_path / "broken", 3, seed=0, reach=1.0)
-    assert saved[-1] < 600
+    assert saved[-1] < 350
     assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
 
 

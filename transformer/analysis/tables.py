@@ -72,7 +72,7 @@ def as_csv(table: Table) -> str:
         return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[-=+@]", cell) else cell
 
     headings, text = _headings(table), io.StringIO()
-    lines = [headings, *([row.get(name) for name in headings] for row in table)]
+    lines: list[Any] = [headings, *([row.get(name) for name in headings] for row in table)]
     csv.writer(text, lineterminator="\n").writerows(map(inert, line) for line in lines)
     return text.getvalue().removesuffix("\n")
 
