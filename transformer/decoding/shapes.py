@@ -2,12 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
+import jax
 import numpy as np
 
 from transformer.data.packing import pad
 from transformer.data.rows import Packed
 
 SHORTEST = 32
+
+
+def scoring_tokens() -> int:
+    """Tokens in a batch that is only scored."""
+    return 2048 if jax.default_backend() == "cpu" else 8192
 
 
 def length_for(tokens: int) -> int:
@@ -33,9 +39,10 @@ def by_length(needs: Sequence[int], few: int) -> dict[int, list[int]]:
 
 
 def padded_batches(
-    sides: Sequence[Sequence[Sequence[int]]], tokens: int
+    sides: Sequence[Sequence[Sequence[int]]],
 ) -> Iterator[tuple[list[int], tuple[Packed, ...]]]:
-    """Batches of about `tokens` with an example a row, and the index of each row's example."""
+    """Batches of like length, with an example a row, and the index of each row's example."""
+    tokens = scoring_tokens()
     needs = np.max([[len(sequence) for sequence in side] for side in sides], axis=0).tolist()
     for length, indices in by_length(needs, few=tokens // SHORTEST).items():
         rows = rows_for(len(indices), tokens // length)

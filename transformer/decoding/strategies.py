@@ -55,7 +55,10 @@ class Sampling:
 
     def __post_init__(self) -> None:
         require(self.beams >= 1, f"The number of samples must be at least 1, not {self.beams}.")
-        require(self.temperature >= 0, f"The temperature must be 0 or more: {self.temperature}.")
+        require(
+            self.temperature == 0 or 1e-6 <= self.temperature <= 1e6,
+            f"The temperature must be 0, or from 1e-6 to 1e6, not {self.temperature}.",
+        )
         require(self.top_k >= 0, f"top-k must be 0 or more, not {self.top_k}.")
         require(0 < self.top_p <= 1, f"top-p must be above 0 and at most 1, not {self.top_p}.")
 

@@ -65,8 +65,6 @@ def longest_text(config: ConfigDict) -> int:
 
 def in_batches(rows: Rows, indices: Sequence[int], length: int) -> Iterator[Any]:
     """Those rows, in batches of one shape. Rows of padding fill the last."""
-    size = shapes.rows_for(
-        len(indices), (2048 if jax.default_backend() == "cpu" else 8192) // length
-    )
+    size = shapes.rows_for(len(indices), shapes.scoring_tokens() // length)
     padded = np.array([*indices, *[-1] * (-len(indices) % size)], int)
     return map(rows.take, padded.reshape(-1, size))

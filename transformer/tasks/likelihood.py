@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-
 from transformer.decoding.shapes import padded_batches
 from transformer.tasks.next_token import NextToken
 
@@ -16,9 +14,8 @@ def log_probs(
     """Of each example's last side, given the others, in one full pass."""
     if not sides[0]:
         return []
-    tokens = 2048 if jax.default_backend() == "cpu" else 8192
     found: dict[int, float] = {}
-    for indices, batch in padded_batches(sides, tokens):
+    for indices, batch in padded_batches(sides):
         found.update(zip(indices, objective.row_losses(params, batch).tolist(), strict=False))
     return [-found[i] for i in range(len(found))]
 

@@ -11,7 +11,6 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from transformer.config import validate
 from transformer.console import progress
 from transformer.data.packing import pad
 from transformer.data.rows import Packed
@@ -38,13 +37,11 @@ class NeuralLanguageModel(LanguageModel):
 
     def token_losses(self, text: Sentences, spread: Spread = alone) -> Float[np.ndarray, " tokens"]:
         """Each from the first row that holds it, which is the one where it has the most context."""
-        validate(self.config)  # The rows' settings may be changed after training.
         data, objective = self.config.data, NextInText(self.model, self.vocabulary.bos_id)
         length = min(data.max_length, shapes.length_for(len(text.tokens)))
         stride = length + 1 - min(data.min_context, length)
         windows = Windows(text, length, stride, self.vocabulary.eos_id)
-        tokens = 2048 if jax.default_backend() == "cpu" else 8192
-        size = shapes.rows_for(len(windows), tokens // length)
+        size = shapes.rows_for(len(windows), shapes.scoring_tokens() // length)
 
         def of_rows(indices: Sequence[int]) -> list[np.ndarray]:
             found: list[np.ndarray] = []
