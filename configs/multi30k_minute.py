@@ -1,7 +1,9 @@
-"""Multi30k English-German in under a minute on a GPU: `multi30k`, shorter and less regularised.
+"""Multi30k English-German for a minute of GPU time: `multi30k`, shorter and less regularised.
 
 python train.py --config=configs/multi30k_minute.py
 transformer evaluate runs/multi30k_minute --split test
+
+Not yet run to its end, so it has no score and no time.
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,8 @@
 """A first run, with no download: generated Spanish dates and amounts, into English.
 
 python train.py --config=configs/tiny.py
+
+A dev BLEU of 99.9, in under a minute on two cores. That says nothing of translation quality.
 """
 
 from ml_collections import ConfigDict

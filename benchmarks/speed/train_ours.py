@@ -12,7 +12,6 @@ import numpy as np
 from benchmarks.speed import corpus, harness
 from transformer import train_and_evaluate
 from transformer.console import log
-from transformer.ops import dispatch
 from transformer.runtime import prepare_runtime
 
 WARM_UP, CLEAN, SAVING = 3, 5, 4  # Windows: left out, timed alone, and timed after a checkpoint.
@@ -25,13 +24,14 @@ def measure(
     tokens: int,
     lengths: str,
     window: int,
-    portable: bool = False,
+    kernels: str = "hopper",
 ) -> None:
     prepare_runtime()
     config, workdir = corpus.config_for(size), Path(tempfile.mkdtemp(dir=scratch))
     usual_interval, examples = config.train.checkpoint_every, corpus.examples(config, lengths)
     config.train.update(batch_tokens=tokens, log_every=window, eval_every=config.train.steps)
     config.train.checkpoint_every = (WARM_UP + CLEAN) * window
+    config.model.kernels = kernels if device == "cuda" else "auto"
     rows = examples.train.take(np.arange(len(examples.train)))[1]
     real_tokens, began = tokens * (rows.segments > 0).mean(), time.perf_counter()
 
@@ -62,8 +62,5 @@ def measure(
         return record.getMessage().startswith("Using")
 
     log.addFilter(when_compiled)
-    with (
-        mock.patch("transformer.data.parallel.prepare", return_value=examples),
-        mock.patch.object(dispatch, "CHECKED_JAX", () if portable else dispatch.CHECKED_JAX),
-    ):
+    with mock.patch("transformer.data.parallel.prepare", return_value=examples):
         train_and_evaluate(config, workdir, on_metrics)

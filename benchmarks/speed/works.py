@@ -56,7 +56,7 @@ def training(device: str) -> list[Job]:
             half = peer | {"bfloat16": True}
             jobs.append(Job(work, "PyTorch eager, bfloat16", "train_torch", half))
         elif (size, tokens, lengths, window) == TRAINING[device][0]:
-            portable = options | {"portable": True}
+            portable = options | {"kernels": "auto"}
             jobs.append(Job(work, f"{OURS}, without Hopper kernels", "train_ours", portable))
     return jobs
 

@@ -67,7 +67,9 @@ def default_config() -> ConfigDict:
     model.feed_forward_bias = True
     model.output_bias = False  # A bias on the logits.
     model.dtype = "auto"  # Of the arithmetic. auto: float32 on a CPU, else bfloat16.
-    model.kernels = "auto"  # auto: the fastest that fit the device and shapes. plain: none.
+    # auto: cuDNN's attention where it fits. hopper: also our kernels, on an H100 or H200.
+    # plain: neither.
+    model.kernels = "auto"
     model.remat = False  # Recompute each layer in the backward pass, to save memory.
     model.order = 5  # ngram and bengio predict a token from the order - 1 before it.
     model.smoothing = "kneser_ney"  # Of ngram's counts: none, add_k or kneser_ney.

@@ -24,7 +24,7 @@ CHOICES = {
     "model.positions": ("sinusoidal", "sinusoidal_halves", "learned", "rotary", "relative"),
     "model.activation": ("relu", "gelu", "gelu_tanh", "swish"),
     "model.dtype": ("auto", "float32", "bfloat16"),
-    "model.kernels": ("auto", "plain"),
+    "model.kernels": ("auto", "hopper", "plain"),
     "optimizer.name": ("adam", "adamw", "muon"),
     "optimizer.schedule": ("inverse_sqrt", "linear", "cosine", "constant"),
 }

@@ -70,9 +70,16 @@ def _read_cells(
                 f"{layout.width}. {remedy} the separator {layout.delimiter!r}."
             )
         cells += [""] * (layout.width - len(cells))
-        if not warned and (warned := any('""' in c and c[0] == '"' == c[-1] for c in cells)):
+        if not warned and (warned := any(map(_looks_quoted, cells))):
             log.warning(f"{path}, line {number:,}, seems to be quoted. {QUOTES_ARE_TEXT}")
         yield cells[source], cells[target]
+
+
+def _looks_quoted(cell: str) -> bool:
+    """As a spreadsheet saves text with quotes, which come in pairs. "Yes.""No." is dialogue."""
+    inside = cell[1:-1]
+    doubled = inside.count('""') >= 2 and '"' not in inside.replace('""', "")
+    return doubled and cell[0] == '"' == cell[-1]
 
 
 def _split_csv(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[Row]:

@@ -1,7 +1,6 @@
 """The one place that chooses a fast path, from the device, the jax version and the shapes.
 
-Every operation takes `kernels`: "plain" for the plain form, "auto" to choose here, or "hopper" to
-take the device for a Hopper GPU, as the tests do under the Mosaic GPU interpreter.
+Every operation takes `kernels`, the config's `model.kernels`.
 """
 
 import functools
@@ -88,6 +87,11 @@ def _devices() -> int:
     return math.prod(jax.sharding.get_abstract_mesh().shape.values())
 
 
+def _is_batch(x: Array) -> bool:
+    """Rather than the one token that `init` passes through."""
+    return math.prod(x.shape[:2]) >= 64
+
+
 def _tokens(x: Array) -> int:
     return math.prod(x.shape[:-1]) // _devices()
 
@@ -103,26 +107,28 @@ def _best(kernels: str, x: Array) -> Path:
     split_features = jax.sharding.get_abstract_mesh().shape.get("tensor", 1) > 1
     if kernels == "plain" or x.dtype != jnp.bfloat16 or split_features or len(x) % _devices():
         return "plain"
-    if math.prod(x.shape[:2]) < 64:  # No training batch, but what `init` passes through.
+    if not _is_batch(x):
         return "plain"
-    if kernels == "hopper":
-        return "hopper"
+    offered = _device_offers()
+    # The kernels become the default once tests/ops/test_hopper.py has passed on a real GPU.
+    return "cudnn" if offered == "hopper" and kernels != "hopper" else offered
+
+
+def _device_offers() -> Path:
     device = jax.local_devices()[0]
     if "nvidia" not in device.device_kind.lower() or float(device.compute_capability) < 8:
         return "plain"
-    return "hopper" if device.compute_capability == "9.0" and _checked() else "cudnn"
-
-
-def _checked() -> bool:
-    return jax.__version__ in CHECKED_JAX
+    fits = device.compute_capability == "9.0" and jax.__version__ in CHECKED_JAX
+    return "hopper" if fits else "cudnn"
 
 
 def _choose(name: str, kernels: str, x: Array, *, hopper: bool, cudnn: bool = False) -> Path:
     best = _best(kernels, x)
-    if best == "plain":
-        return best
-    path: Path = "hopper" if best == "hopper" and hopper else "cudnn" if cudnn else "plain"
-    _announce(name, path)
+    path: Path = "plain"
+    if best != "plain":
+        path = "hopper" if best == "hopper" and hopper else "cudnn" if cudnn else "plain"
+    if _is_batch(x) and (best != "plain" or kernels == "hopper"):
+        _announce(name, path)
     return path
 
 
