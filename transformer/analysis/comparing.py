@@ -198,4 +198,7 @@ def _score(model: Any, split: str, data: str | None) -> tuple[str, System, dict[
     outputs = model.translate_all(sources)
     bleu = scores.Scored.of(evaluation.bleu_for(model), outputs, references)
     chrf = scores.chrf().corpus_score(outputs, [references]).score
-    return fingerprint(pairs), bleu, {"chrf": chrf}
+    if find_task(model.config.task).criterion == "bleu":
+        return fingerprint(pairs), bleu, {"chrf": chrf}
+    items = np.negative(model.score(pairs)), [len(ids) for ids in model.encode_pairs(pairs)[1]]
+    return fingerprint(pairs), scores.Ratio(np.stack(items, 1)), {"bleu": bleu.score, "chrf": chrf}
