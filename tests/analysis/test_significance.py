@@ -51,7 +51,7 @@ def test_the_test_over_seeds_follows_students_distribution():
 
 
 def test_seeds_that_do_not_vary_and_lone_seeds():
-    assert seed_p_value([1, 1], [1, 1]) == 1 and seed_p_value([1, 1], [2]) == 0
+    assert seed_p_value([1, 1], [1, 1]) == 1 and seed_p_value([1, 1], [2]) is None
     assert seed_p_value([1], [2]) is None
 
 

@@ -112,3 +112,16 @@ def test_json_lines_are_read_by_key(read, line):
 def test_a_table_that_cannot_be_read_safely_is_refused(read, name, text, message):
     with pytest.raises(UserError, match=message):
         read(name, text)
+
+
+@pytest.mark.parametrize(
+    "header", ["German text\tEnglish text", "de-DE\ten-US", "Deutsch\tEnglisch"]
+)
+def test_a_header_that_only_hints_at_the_languages_is_not_read_as_a_pair(read, header):
+    with pytest.raises(UserError, match="not clear which"):
+        read("a.tsv", f"{header}\nGeh jetzt.\tGo now.\n")
+
+
+def test_numbered_columns_that_the_header_contradicts_are_refused(read):
+    with pytest.raises(UserError, match="not clear which"):
+        read("a.tsv", "en\tde\nGo now.\tGeh jetzt.\n", columns="2,1")

@@ -90,13 +90,13 @@ class Comparison:
                 notes.append("With two seeds even a large difference can fail the test. Add more.")
         if any(r["verdict"] == UNTESTED for r in tested):
             notes.append(
-                "With one seed a side, a difference cannot be told from the luck of training. Add "
-                "seeds. `transformer compare` tests it against the choice of sentences."
+                "With one seed a side, or seeds that tie, a difference cannot be told from luck. "
+                "Add seeds. `transformer compare` tests it against the choice of sentences."
             )
         elif any(r["seed_p_value"] is None for r in tested):
             notes.append(
                 "With one seed a side, the p-value covers only the choice of test sentences, not "
-                "the luck of training. Train more seeds, and name them all."
+                "the luck of training; so too where seeds tie. Train more seeds, and name them all."
             )
         return notes + self.remarks
 

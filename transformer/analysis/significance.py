@@ -36,8 +36,8 @@ def seed_p_value(a: Sequence[float], b: Sequence[float]) -> float | None:
 
     if len(a) == len(b) == 1:
         return None
-    if np.ptp(a) == np.ptp(b) == 0:  # As with counted models, which no seed changes.
-        return float(a[0] == b[0])
+    if np.ptp(a) == np.ptp(b) == 0:  # Seeds tie on a small dev set, which proves no difference.
+        return 1.0 if a[0] == b[0] else None
     left, right = ((np.mean(x), spread(x) or 0.0, len(x)) for x in (a, b))
     return float(stats.ttest_ind_from_stats(*left, *right, equal_var=1 in (len(a), len(b))).pvalue)
 

@@ -51,11 +51,20 @@ class Columns:
                 return [places[0] for places in found]
         return None
 
+    def contradicts(self, row: Sequence[str]) -> bool:
+        """Whether the columns chosen by number are headed by the two languages, in reverse."""
+        headings = [_plain(row[place]) for place in reversed(self.places or ())]
+        return all(h in _names(x) for h, x in zip(headings, self.languages, strict=True))
+
     def is_header(self, row: Sequence[str]) -> bool:
         """Whether a row is plainly made of headings, be they the wanted ones or not."""
-        cells = [_plain(cell).strip('"') for cell in row if cell.strip()]
+        cells = [_plain(cell).strip('"') for cell in row if cell.strip(' \t"')]
         usual = {*ROLES[0], *ROLES[1], *OTHER_HEADINGS, *map(_plain, self.languages)}
         if any(cell in usual or re.fullmatch(r"[a-z]+(_[a-z0-9]+)+", cell) for cell in cells):
+            return True
+        # Such as "German text" beside "Englisch" or "en-US": each language, in a cell of its own.
+        first, second = ({c for c in cells if _hints_at(c, x)} for x in self.languages)
+        if first and second and len(first | second) > 1:
             return True
         known = babel.Locale("en").languages
         languages = {*known, *map(_plain, known.values())}
@@ -73,6 +82,12 @@ class Columns:
 
 def _plain(heading: str) -> str:
     return heading.strip().casefold()
+
+
+def _hints_at(cell: str, language: str) -> bool:
+    words, (code, *names) = re.findall(r"\w+", cell.replace("_", " ")), _names(language)
+    named = any(word.startswith(name[:3]) for word in words for name in names)
+    return len(words) <= 2 and not cell.endswith((".", "?", "!")) and (named or code in words)
 
 
 @functools.cache

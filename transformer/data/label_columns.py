@@ -30,6 +30,8 @@ class LabelColumns(Columns):
     def is_header(self, row: Sequence[str]) -> bool:
         """By these words alone: a label such as card_lost looks like any heading."""
         cells = {cell.strip().strip('"').casefold() for cell in row}
+        if all(len(cell.split()) <= 2 and cell.istitle() for cell in row):  # As "Tweet Text" is.
+            cells |= {word for cell in cells for word in cell.split()}
         return not cells.isdisjoint((*self.languages, *TEXTS, *LABELS, "id", "index"))
 
     def in_doubt(self, where: str, headings: Sequence[str]) -> UserError:

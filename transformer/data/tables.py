@@ -138,7 +138,7 @@ def _positional_layout(path: Path, delimiter: str, head: list[Row], columns: Col
     if header and header[0].startswith('"'):
         raise UserError(f"{path} has its header in quotes. {QUOTES_ARE_TEXT}")
     if columns.places:
-        doubtful = max(columns.places) >= width
+        doubtful = max(columns.places) >= width or columns.contradicts(first)
     else:
         doubtful = bool(columns.chosen or header) or _may_mislead(first, rest)
     if doubtful:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from transformer.config.files import call_config, find_config
-from transformer.errors import require
+from transformer.errors import UserError, require
 from transformer.sweeps.space import Adaptive, Sweep, grid
 
 
@@ -34,4 +34,7 @@ def load_sweep(name: str | Path, values: Mapping[str, Any] | None = None) -> Swe
     if isinstance(sweep, Adaptive):
         require(not values, "An adaptive search chooses its own values, so it takes no --grid.")
         return sweep
+    for point in sweep.points:
+        if clash := sorted(set(values) & set(point.changes) - set(point.axes)):
+            raise UserError(f"A variant of this sweep sets {clash[0]}, so --grid cannot as well.")
     return sweep.without(values) * grid(values)

@@ -77,7 +77,8 @@ def score_winner(ranking: Comparison, trials: Sequence[Trial]) -> Comparison:
     )
     require(ranking.reference is not None, "--test needs a winner, and this sweep has no ranking.")
     winner, data = ranking.rows[0], trials[0].config.data
-    test = comparing.compare(winner.runs, "test", overrides={"data.dir": data.dir})
+    places = {"data.dir": data.dir} | ({"data.test": data.test} if data.test else {})
+    test = comparing.compare(winner.runs, "test", overrides=places)
     scores = test.rows[0].scores
     figures = ", ".join(
         f"{SCORES[name][0]} {mean_and_spread(name, scores[name])}" for name in scores

@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 
 from transformer.analysis import tables
 from transformer.analysis.comparison import Comparison
+from transformer.config import with_changes
 from transformer.console import log
 from transformer.errors import require
 from transformer.sweeps import report, worker
@@ -42,6 +43,11 @@ def run_sweep(
         only is None or 0 <= only < count,
         f"There is no trial {only}: they count from 0 to {count - 1}. --dry-run lists them.",
     )
+    data = trials[0].config.data if trials else with_changes(config, overrides).data
+    require(
+        not (test and data.train and not data.test),
+        "--test needs a test split. Give its files with --config.data.test.",
+    )
     if not train:
         begun = any(trial.state() != "new" for trial in trials)
         require(begun, f"No trial of this sweep has begun in {workdir}, so there is no report.")
@@ -57,8 +63,11 @@ def run_sweep(
     # Read and written under one lock, so that the last worker to end leaves the whole report.
     with lock(workdir, "report"):
         ranking = report.rank(trials)
-        winner = report.score_winner(ranking, trials) if test else None
-        report.save(ranking, winner, workdir)
+        winner = None
+        try:
+            winner = report.score_winner(ranking, trials) if test else None
+        finally:  # The ranking on dev stands, whatever becomes of the test.
+            report.save(ranking, winner, workdir)
     log.info(f"\nThe tables and the plots are in {workdir}")
     return Outcome(ranking, trials, winner)
 
