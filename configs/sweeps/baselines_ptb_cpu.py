@@ -18,7 +18,7 @@ def get_config() -> ConfigDict:
 
 
 def get_sweep() -> Sweep:
-    models = {
+    models: dict[str, dict[str, object]] = {
         "transformer": {},
         "lstm": {"model.architecture": "lstm", "model.decoder_layers": 1},
         "bengio": {"model.architecture": "bengio"},
