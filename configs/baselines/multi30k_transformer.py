@@ -11,9 +11,9 @@ from transformer.config import load_config
 
 def get_config() -> ConfigDict:
     config = load_config("multi30k_quick")
-    config.model.update(d_model=256, d_ff=1024, dropout=0.2)
+    config.data.vocab_size = 4096
+    config.model.update(encoder_layers=3, decoder_layers=3)
     config.optimizer.learning_rate = 0.007
-    config.train.update(steps=800, batch_tokens=8192, log_every=100)
-    # The rate decays to zero, so the last step is the one to score and to keep.
-    config.train.update(eval_every=800, checkpoint_every=800)
+    # The rate decays to zero, so the last step is the one to score.
+    config.train.update(steps=1200, eval_every=1200, checkpoint_every=400)
     return config

@@ -11,6 +11,6 @@ from transformer.config import load_config
 
 def get_config() -> ConfigDict:
     config = load_config("baselines/ptb_transformer")
-    config.model.update(architecture="bengio", order=5, d_model=512, dropout=0.3)
+    config.model.update(architecture="bengio", order=5, d_model=160)
     config.optimizer.learning_rate = 0.005
     return config

@@ -11,6 +11,6 @@ from transformer.config import load_config
 
 def get_config() -> ConfigDict:
     config = load_config("baselines/ptb_transformer")
-    config.model.update(architecture="lstm", d_model=512, decoder_layers=1, dropout=0.4)
+    config.model.update(architecture="lstm", d_model=160, decoder_layers=1)
     config.optimizer.learning_rate = 0.005
     return config

@@ -1,15 +1,14 @@
 """Multi30k: an LSTM, an LSTM with attention and a Transformer, at three rates each.
 
-transformer sweep --config=configs/sweeps/baselines_multi30k.py --workdir=runs/baselines_multi30k
+transformer sweep --config=configs/sweeps/baselines_multi30k.py
 """
-
-import runpy
 
 from ml_collections import ConfigDict
 
 from transformer.config import load_config
-from transformer.config.files import find_config
-from transformer.sweeps import Sweep, grid
+from transformer.sweeps import Sweep, configs, grid
+
+RATES = {"optimizer.learning_rate": [0.004, 0.008, 0.016]}
 
 
 def get_config() -> ConfigDict:
@@ -17,6 +16,5 @@ def get_config() -> ConfigDict:
 
 
 def get_sweep() -> Sweep:
-    presets = runpy.run_path(str(find_config("sweeps/baselines_ptb")))["presets"]
-    models = presets(get_config(), "multi30k", ["rnn", "rnn_attention", "transformer"])
-    return models * grid({"optimizer.learning_rate": [0.003, 0.007, 0.016]})
+    files = {name: f"baselines/multi30k_{name}" for name in ("rnn", "rnn_attention", "transformer")}
+    return configs(get_config(), files).without(RATES) * grid(RATES)

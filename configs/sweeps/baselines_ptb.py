@@ -1,14 +1,14 @@
-"""The Penn Treebank: n-grams, and Bengio's model, an LSTM and a Transformer at three rates each.
+"""The Penn Treebank: n-grams, and Bengio's model, an LSTM and a Transformer at four rates each.
 
-transformer sweep --config=configs/sweeps/baselines_ptb.py --workdir=runs/baselines_ptb
+transformer sweep --config=configs/sweeps/baselines_ptb.py
 """
 
 from ml_collections import ConfigDict
 
-from transformer.config import differences, load_config
-from transformer.sweeps import Sweep, grid, variants
+from transformer.config import load_config
+from transformer.sweeps import Sweep, configs, grid
 
-RATE = "optimizer.learning_rate"
+RATES = {"optimizer.learning_rate": [0.004, 0.008, 0.016, 0.032]}
 
 
 def get_config() -> ConfigDict:
@@ -16,12 +16,8 @@ def get_config() -> ConfigDict:
 
 
 def get_sweep() -> Sweep:
-    networks = presets(get_config(), "ptb", ["bengio", "lstm", "transformer"])
-    return presets(get_config(), "ptb", ["ngram"]) + networks * grid({RATE: [0.002, 0.005, 0.012]})
+    def models(*names: str) -> Sweep:
+        files = {name: f"baselines/ptb_{name}" for name in names}
+        return configs(get_config(), files).without(RATES)
 
-
-def presets(base: ConfigDict, corpus: str, names: list[str]) -> Sweep:
-    """Configs of configs/baselines/ as variants of one of them, their rates aside."""
-    changed = {name: differences(base, load_config(f"baselines/{corpus}_{name}")) for name in names}
-    named = {name: {field: new for field, (_, new) in changed[name].items()} for name in names}
-    return variants(named).without([RATE])
+    return models("ngram") + models("bengio", "lstm", "transformer") * grid(RATES)

@@ -5,10 +5,21 @@ from transformer.sweeps.space import (
     LogUniform,
     Sweep,
     Uniform,
+    configs,
     draws,
     grid,
     seeds,
     variants,
 )
 
-__all__ = ["Adaptive", "LogUniform", "Sweep", "Uniform", "draws", "grid", "seeds", "variants"]
+__all__ = [
+    "Adaptive",
+    "LogUniform",
+    "Sweep",
+    "Uniform",
+    "configs",
+    "draws",
+    "grid",
+    "seeds",
+    "variants",
+]

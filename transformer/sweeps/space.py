@@ -4,9 +4,12 @@ import dataclasses
 import math
 import random
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
-from transformer.config import default_config, flatten
+from ml_collections import ConfigDict
+
+from transformer.config import default_config, differences, flatten, load_config
 from transformer.errors import require
 
 VARIANT = "variant"
@@ -109,6 +112,12 @@ def grid(values: Mapping[str, Iterable[Any]]) -> Sweep:
 def variants(named: Mapping[str, Mapping[str, Any]]) -> Sweep:
     """Named sets of changes. One that changes nothing is the report's baseline."""
     return Sweep(tuple(Point(dict(x), {VARIANT: str(name)}) for name, x in named.items()))
+
+
+def configs(base: ConfigDict, named: Mapping[str, str | Path]) -> Sweep:
+    """Config files or presets, as variants of the sweep's own config."""
+    changes = {name: differences(base, load_config(file)) for name, file in named.items()}
+    return variants({name: {k: new for k, (_, new) in changes[name].items()} for name in named})
 
 
 def seeds(count: int) -> Sweep:
