@@ -6,7 +6,9 @@ import pytest
 
 from tests.models.test_transformer import VARIANTS
 from tests.support import BOS, EOS, PAD, random_model, sentences
-from transformer.decoding.scheduler import Request, Scheduler
+from transformer.decoding import scheduler
+from transformer.decoding.lane import Request
+from transformer.decoding.scheduler import Scheduler
 from transformer.decoding.search import Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling, beam_search, top_k
@@ -56,6 +58,15 @@ def test_an_output_longer_than_expected_is_searched_to_its_limit():
     assert [found.log_prob] == pytest.approx(
         full_pass(model, params, [source], [found.tokens]), 1e-4
     )
+
+
+def test_lanes_side_by_side_find_what_one_sentence_at_a_time_does(monkeypatch):
+    monkeypatch.setattr(scheduler, "CPU", scheduler.CPU._replace(lanes=3, rows=4))
+    model, params = random_model(layers=1)
+    requests = [Request(source, len(source) + 5) for source in sentences([*range(2, 12)] * 2)]
+    a, b = (search(model, params, requests, beam_search(2), 3.0, size) for size in (None, 1))
+    assert [found.tokens for [found] in a] == [found.tokens for [found] in b]
+    assert len({tuple(found.tokens) for [found] in a}) >= 10
 
 
 def test_samples_do_not_depend_on_the_batch():

@@ -1,40 +1,30 @@
-"""Keeps the search's batch full: sentences of like length take rows as they come free."""
+"""Divides sentences among searches: by their length, and on a CPU among its cores."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Iterator, Sequence
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent import futures
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
-from transformer.data.packing import pad
 from transformer.decoding import shapes
-from transformer.decoding.search import Batch, Ended, Search
+from transformer.decoding.lane import Found, Lane, Outcomes, Request
+from transformer.decoding.search import Search
 from transformer.errors import explains_memory
 
 
 class Sizes(NamedTuple):
+    lanes: int  # The most batches that are searched side by side.
     rows: int  # The most sentences in a batch.
     slots: int  # The most entries in its cache, which is what bounds the memory.
     refills: int  # New sentences enter whenever one part in so many of the batch is idle.
 
 
-# An idle row costs a CPU its arithmetic. An accelerator loses more by stopping to refill it.
-CPU, ACCELERATOR = Sizes(64, 2**14, 8), Sizes(512, 2**18, 4)
-
-
-class Request(NamedTuple):
-    source: Sequence[int]  # With its end of sentence.
-    limit: int  # The most tokens to write, with the end of sentence.
-    seeds: tuple[int, int] = (0, 0)
-
-
-class Found(NamedTuple):
-    tokens: list[int]  # Without the end of sentence.
-    log_prob: float
-    score: float
+# A step's operations are too small to share well among cores, so each core has a batch of its own.
+CPU = Sizes(lanes=min(8, os.cpu_count() or 1), rows=32, slots=2**13, refills=4)
+ACCELERATOR = Sizes(lanes=1, rows=512, slots=2**18, refills=4)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,13 +48,14 @@ class Scheduler:
         while groups:
             length = min(groups)
             # Longest first, so that the last to finish are quick.
-            indices = sorted(groups.pop(length), key=lambda i: -len(requests[i].source))
-            for i, found in self._run_group([requests[i] for i in indices], length):
-                if found is None:
-                    groups.setdefault(2 * length, []).append(indices[i])
-                else:
-                    results[indices[i]] = found
-                    advance()
+            indices = sorted(groups.pop(length), key=lambda i: (-len(requests[i].source), i))
+            for outcomes in _side_by_side(self._lanes({i: requests[i] for i in indices}, length)):
+                for i, found in outcomes.items():
+                    if found is None:
+                        groups.setdefault(2 * length, []).append(i)
+                    else:
+                        results[i] = found
+                        advance()
         return [results[i] for i in range(len(requests))]
 
     @property
@@ -72,60 +63,33 @@ class Scheduler:
         return CPU if jax.default_backend() == "cpu" else ACCELERATOR
 
     def _most_rows(self, length: int) -> int:
-        rows, slots, _ = self._sizes
-        return self.batch_size or max(1, min(rows, slots // (length * self.search.strategy.beams)))
+        fitting = self._sizes.slots // (length * self.search.strategy.beams)
+        return self.batch_size or max(1, min(self._sizes.rows, fitting))
 
-    def _run_group(
-        self, requests: Sequence[Request], length: int
-    ) -> Iterator[tuple[int, list[Found] | None]]:
-        rows = shapes.rows_for(len(requests), self._most_rows(length))
-        intake = rows if len(requests) <= rows else max(1, rows // self._sizes.refills)
+    def _lanes(self, requests: Mapping[int, Request], length: int) -> list[Iterator[Outcomes]]:
+        """Each lane's share is fixed beforehand, so that no result depends on which is quicker."""
+        most = self._most_rows(length)
+        count = 1 if self.batch_size else min(self._sizes.lanes, math.ceil(len(requests) / most))
+        share = math.ceil(len(requests) / count)
+        rows = shapes.rows_for(share, most)
+        intake = rows if share <= rows else max(1, rows // self._sizes.refills)
         # A source is shorter than the room for its output, so it usually needs less.
-        width = length if len(requests[0].source) > length * 3 // 4 else length * 3 // 4
-        held = np.full(rows, -1)  # The request in each row.
-        batch, clock, taken = None, np.int32(0), 0
-        while taken < len(requests) or (held >= 0).any():
-            while taken < len(requests) and (held < 0).sum() >= intake:
-                chosen, free = requests[taken : taken + intake], np.flatnonzero(held < 0)[:intake]
-                new = self._begin(chosen, intake, width, length)
-                batch = _widen(new, rows) if batch is None else _place(batch, new, free)
-                held[free[: len(chosen)]] = taken + np.arange(len(chosen))
-                taken += len(chosen)
-            wanted = np.int32(intake if taken < len(requests) else rows)
-            batch, clock = self.search.advance(self.params, batch, clock, wanted)
-            ended, solved, written, clock = jax.device_get(
-                (batch.ended, batch.solved, batch.length, clock)
-            )
-            for row in np.flatnonzero((held >= 0) & (solved | (written == length))).tolist():
-                yield int(held[row]), self._found(ended, row) if solved[row] else None
-                held[row] = -1
-
-    def _begin(self, requests: Sequence[Request], rows: int, width: int, steps: int) -> Batch:
-        limits, seeds = np.zeros(rows, np.int32), np.zeros((rows, 2), np.uint32)
-        limits[: len(requests)] = [request.limit for request in requests]
-        seeds[: len(requests)] = [request.seeds for request in requests]
-        source = pad([request.source for request in requests], rows, width)
-        return self.search.begin(self.params, source, limits, seeds, steps)
-
-    def _found(self, ended: Ended, row: int) -> list[Found]:
-        eos_id = self.search.stepper.eos_id
-        return [
-            Found(tokens[: tokens.index(eos_id)], log_prob, score)
-            for tokens, log_prob, score in zip(*(x[row].tolist() for x in ended), strict=True)
-            if score > -np.inf
-        ]
+        longest = max(len(request.source) for request in requests.values())
+        width = length if longest > length * 3 // 4 else length * 3 // 4
+        lane = Lane(self.search, self.params, rows, intake, width, length)
+        return [lane.run(dict(list(requests.items())[k::count])) for k in range(count)]
 
 
-def _widen(batch: Batch, rows: int) -> Batch:
-    return batch if len(batch.limit) == rows else _with_spare_rows(batch, rows)
-
-
-@functools.partial(jax.jit, static_argnums=1)
-def _with_spare_rows(batch: Batch, rows: int) -> Batch:
-    wide = jax.tree.map(lambda x: jnp.pad(x, [(0, rows - len(x))] + [(0, 0)] * (x.ndim - 1)), batch)
-    return wide._replace(solved=wide.limit == 0)
-
-
-@functools.partial(jax.jit, donate_argnums=0)
-def _place(batch: Batch, new: Batch, rows: jax.Array) -> Batch:
-    return jax.tree.map(lambda old, x: old.at[rows].set(x, unique_indices=True), batch, new)
+def _side_by_side(lanes: Sequence[Iterator[Outcomes]]) -> Iterator[Outcomes]:
+    """Threads are given one turn at a time, so that Ctrl-C has only that to wait for."""
+    if len(lanes) == 1:
+        yield from lanes[0]
+        return
+    with futures.ThreadPoolExecutor(len(lanes)) as pool:
+        turns = {pool.submit(next, lane, None): lane for lane in lanes}
+        while turns:
+            for turn in futures.wait(turns, return_when=futures.FIRST_COMPLETED).done:
+                lane = turns.pop(turn)
+                if (outcomes := turn.result()) is not None:
+                    turns[pool.submit(next, lane, None)] = lane
+                    yield outcomes

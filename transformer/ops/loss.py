@@ -18,11 +18,11 @@ class OutputLayer(NamedTuple):
 
 def logits(h: Float[Array, "... d"], layer: OutputLayer) -> Float[Array, "... vocabulary"]:
     """In float32, whatever the type of h."""
+    rows, shape = h.reshape(-1, h.shape[-1]), (*h.shape[:-1], -1)
     if not dispatch.table_first(h):
         # The barrier keeps the softmax out of the product's loop, which it slows.
-        return lax.optimization_barrier(_logits(h, layer, jnp.float32))
-    columns = lax.optimization_barrier(h.reshape(-1, h.shape[-1]).T)
-    z = lax.optimization_barrier(layer.table @ columns).T.reshape(*h.shape[:-1], -1)
+        return lax.optimization_barrier(_logits(rows, layer, jnp.float32)).reshape(shape)
+    z = lax.optimization_barrier(layer.table @ lax.optimization_barrier(rows.T)).T.reshape(shape)
     return z if layer.bias is None else z + layer.bias
 
 

@@ -10,8 +10,9 @@ from flax import linen as nn
 
 from transformer.console import log, progress
 from transformer.data.imported import target_encoder
+from transformer.decoding.lane import Found, Request
 from transformer.decoding.precision import for_decoding
-from transformer.decoding.scheduler import Found, Request, Scheduler
+from transformer.decoding.scheduler import Scheduler
 from transformer.decoding.search import Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling, Strategy, beam_search
