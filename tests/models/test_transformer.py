@@ -9,6 +9,7 @@ from transformer.data.packing import pack, pad
 from transformer.models.positions import rotate
 from transformer.models.transformer import Transformer
 from transformer.tasks.architecture import model_config
+from transformer.tasks.likelihood import log_probs
 from transformer.tasks.next_token import NextToken
 from transformer.training.layout import count_parameters, parameter_axes
 
@@ -32,11 +33,26 @@ def test_the_parameter_count_is_the_formulas(preset, d, d_ff):
 def test_packed_rows_give_the_loss_of_separate_sentences(variant):
     model, params = random_model(layers=1, **VARIANTS[variant])
     sides = sentences([5, 3, 7, 2, 4]), sentences([4, 6, 2, 5, 3], seed=1)
-    rows, losses = pack(sides, 16), NextToken(model, BOS).row_losses
+    rows, losses = pack(sides, 16), NextToken(model, BOS).losses
     assert len(rows) == 2
     packed = losses(params, rows.take(np.array([0, 1, -1, -1, -1])))
     alone = losses(params, tuple(pad(side, 5, 16) for side in sides))
     assert float(packed.sum()) == pytest.approx(float(alone.sum()), rel=1e-5)
+
+
+def test_scores_of_packed_sentences_come_back_in_order():
+    """Over several batches, and two lengths of row."""
+    model, params = random_model(layers=1, max_positions=256)
+    lengths = np.random.default_rng(0).integers(1, 30, (2, 250))
+    lengths[:, 7] = 3, 200
+    sides = sentences(lengths[0]), sentences(lengths[1], seed=1)
+    objective = NextToken(model, BOS)
+    alone = [
+        -objective.losses(params, (pad([source], 1, 256), pad([target], 1, 256))).sum()
+        for source, target in zip(*sides, strict=True)
+    ]
+    np.testing.assert_allclose(log_probs(objective, params, sides), alone, rtol=1e-4)
+    assert log_probs(objective, params, ([], [])) == []
 
 
 def test_no_position_sees_the_future_or_another_sentence():
@@ -67,7 +83,7 @@ def test_bfloat16_stays_near_float32():
     model, params = random_model(layers=1)
     half, _ = random_model(layers=1, dtype="bfloat16")
     batch = (pad(sentences([5, 3]), 2, 6),) * 2
-    a, b = (NextToken(m, BOS).row_losses(params, batch) for m in (model, half))
+    a, b = (NextToken(m, BOS).losses(params, batch).sum(1) for m in (model, half))
     assert not np.array_equal(a, b)
     np.testing.assert_allclose(a, b, rtol=0.02)
 

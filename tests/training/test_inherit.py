@@ -1,5 +1,6 @@
 """Fine-tuning: what `train.init_from` hands on."""
 
+import json
 import shutil
 
 import pytest
@@ -35,6 +36,8 @@ def test_a_new_task_takes_the_architecture_vocabulary_and_named_step(classifier,
     parent = transformer.load(trained_run, 200)
     assert classifier.config.model.d_model == parent.config.model.d_model != 16
     assert classifier.vocabulary.fingerprint == parent.vocabulary.fingerprint
+    record = json.loads((classifier.origin.folder / "run.json").read_bytes())
+    assert record["parent"] == {"run": str(trained_run), "steps": [200]}
     assert set(classifier.params) == {"embeddings", "encoder", "classifier"}
     for part in "embeddings", "encoder":
         assert_trees_close(classifier.params[part], parent.params[part], atol=1e-9)

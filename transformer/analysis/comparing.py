@@ -14,7 +14,7 @@ from transformer.analysis.comparison import SCORES, Comparison, Row
 from transformer.analysis.significance import System
 from transformer.config import flatten, validate, with_changes
 from transformer.console import log
-from transformer.data.parallel import fingerprint
+from transformer.data.corpora import is_generated
 from transformer.errors import UserError, require
 from transformer.runs import files
 from transformer.runs.folder import RunFolder
@@ -81,7 +81,7 @@ def compare(
 
 
 def caveats(config: ConfigDict) -> list[str]:
-    generated = config.data.corpus == "phrases" and not config.data.train
+    generated = is_generated(config.data)
     return ["The corpus is generated, so this is no measure of translation quality."] * generated
 
 
@@ -161,8 +161,7 @@ def _check(entries: Sequence[Entry], split: str, data: str | None) -> None:
         hashes = {}
         for entry in entries:
             weightless = Translator(entry.config, entry.folder.vocabulary(), params=None)
-            pairs = evaluation.read_examples(weightless, split, data)
-            hashes[entry.name] = fingerprint(pairs)
+            hashes[entry.name] = evaluation.read_examples(weightless, split, data)[1]["data_hash"]
         _require_same_data(hashes, data or split)
 
 
@@ -193,12 +192,12 @@ def _score(model: Any, split: str, data: str | None) -> tuple[str, System, dict[
         report = model.evaluate(split, data)
         figures = {name: report[name] for name in SCORES if name in report}
         return report["data_hash"], scores.Ratio(np.asarray(model.itemized(split, data))), figures
-    pairs = evaluation.read_examples(model, split, data)
+    pairs, heading = evaluation.read_examples(model, split, data)
     sources, references = zip(*pairs, strict=True)
     outputs = model.translate_all(sources)
     bleu = scores.Scored.of(evaluation.bleu_for(model), outputs, references)
     chrf = scores.chrf().corpus_score(outputs, [references]).score
     if find_task(model.config.task).criterion == "bleu":
-        return fingerprint(pairs), bleu, {"chrf": chrf}
-    items = np.negative(model.score(pairs)), [len(ids) for ids in model.encode_pairs(pairs)[1]]
-    return fingerprint(pairs), scores.Ratio(np.stack(items, 1)), {"bleu": bleu.score, "chrf": chrf}
+        return heading["data_hash"], bleu, {"chrf": chrf}
+    loss = scores.Ratio(evaluation.losses(model, pairs))
+    return heading["data_hash"], loss, {"bleu": bleu.score, "chrf": chrf}

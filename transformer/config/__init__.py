@@ -1,12 +1,14 @@
 """The config: its fields, how it is read from files and flags, and what makes it valid."""
 
 from transformer.config.defaults import default_config
+from transformer.config.derived import derived_sizes
 from transformer.config.fields import differences, flatten, from_dict, override, with_changes
 from transformer.config.files import load_config
 from transformer.config.validation import validate
 
 __all__ = [
     "default_config",
+    "derived_sizes",
     "differences",
     "flatten",
     "from_dict",

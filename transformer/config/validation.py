@@ -6,6 +6,7 @@ import math
 from ml_collections import ConfigDict
 
 from transformer.config.defaults import default_config
+from transformer.config.derived import derived_sizes
 from transformer.config.fields import flatten
 from transformer.errors import UserError, nearest, require
 
@@ -98,7 +99,7 @@ def _check_architecture(config: ConfigDict) -> None:
         f"Sinusoidal positions need an even model.d_model, not {model.d_model}.",
     )
     require(
-        (model.d_key or model.d_model // model.num_heads) % 2 == 0 or model.positions != "rotary",
+        derived_sizes(config)["d_key"] % 2 == 0 or model.positions != "rotary",
         "Rotary positions need an even model.d_key.",
     )
 
@@ -111,7 +112,7 @@ def _check_together(config: ConfigDict) -> None:
         "Lower the first.",
     )
     require(
-        (model.max_positions or data.max_length) >= data.max_length,
+        derived_sizes(config)["max_positions"] >= data.max_length,
         f"data.max_length ({data.max_length}) is above model.max_positions "
         f"({model.max_positions}). Lower the first.",
     )

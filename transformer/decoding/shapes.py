@@ -1,19 +1,15 @@
 """The few shapes that inputs of any length are padded to. Each is compiled once."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Int
 
-from transformer.data.packing import pad
-from transformer.data.rows import Packed
+from transformer.data.rows import Rows
 
 SHORTEST = 32
-
-
-def scoring_tokens() -> int:
-    """Tokens in a batch that is only scored."""
-    return 2048 if jax.default_backend() == "cpu" else 8192
 
 
 def length_for(tokens: int) -> int:
@@ -38,14 +34,14 @@ def by_length(needs: Sequence[int], few: int) -> dict[int, list[int]]:
     return groups
 
 
-def padded_batches(
-    sides: Sequence[Sequence[Sequence[int]]],
-) -> Iterator[tuple[list[int], tuple[Packed, ...]]]:
-    """Batches of like length, with an example a row, and the index of each row's example."""
-    tokens = scoring_tokens()
-    needs = np.max([[len(sequence) for sequence in side] for side in sides], axis=0).tolist()
-    for length, indices in by_length(needs, few=tokens // SHORTEST).items():
-        rows = rows_for(len(indices), tokens // length)
-        for start in range(0, len(indices), rows):
-            chosen = indices[start : start + rows]
-            yield chosen, tuple(pad([side[i] for i in chosen], rows, length) for side in sides)
+def for_packing(lengths: Int[np.ndarray, " examples"]) -> dict[int, list[int]]:
+    """As `by_length`, but short examples get room for two or more to a row, which then fills."""
+    return by_length(np.maximum(lengths, min(lengths.sum(), 2 * SHORTEST)).tolist(), few=8)
+
+
+def in_batches(rows: Rows, indices: Sequence[int], length: int) -> Iterator[Any]:
+    """Those rows, to be scored in batches of one shape. Rows of padding fill the last."""
+    tokens = 2048 if jax.default_backend() == "cpu" else 8192
+    size = rows_for(len(indices), tokens // length)
+    padded = np.array([*indices, *[-1] * (-len(indices) % size)], int)
+    return map(rows.take, padded.reshape(-1, size))

@@ -151,6 +151,9 @@ class RunFolder:
         for name, content in vocabulary.files().items():
             files.write_bytes(self.path / name, content)
 
+    def add_to_record(self, fields: Mapping[str, Any]) -> None:
+        files.write_json(self.path / "run.json", {**self.record(), **fields})
+
     def check_meaning(self, recorded: Mapping[str, Any], present: Mapping[str, Any]) -> None:
         """Raises if the vocabulary or the config is no longer the one that made a checkpoint."""
         for name, value in recorded.items():

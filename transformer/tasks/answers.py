@@ -2,18 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from flax import linen as nn
 from jaxtyping import Array, Float, PRNGKeyArray
 from ml_collections import ConfigDict
 
-from transformer.data.rows import Packed, Rows
-from transformer.decoding import shapes
+from transformer.data.rows import Packed
 from transformer.tasks.next_token import NextToken
 
 LONGEST = 1024  # Tokens that are read at once, where no table of positions sets a limit.
@@ -28,13 +24,6 @@ class Answers(NextToken):
 
     bos_id: int = 0  # Unused, since nothing is shifted.
 
-    @classmethod
-    def for_training(cls, model: nn.Module, config: ConfigDict, **fields: Any) -> Self:
-        train, kernels = config.train, config.model.kernels
-        return cls(
-            model, smoothing=train.label_smoothing, rdrop=train.rdrop, kernels=kernels, **fields
-        )
-
     def init(self, key: PRNGKeyArray) -> Any:
         one = jnp.ones((1, 1), int)
         return self.model.init(key, Packed(one, one, 0 * one), 0 * one)["params"]
@@ -42,11 +31,6 @@ class Answers(NextToken):
     def shifted(self, target: Packed) -> Any:
         """All that the model is told of the answers."""
         return target.positions
-
-    @functools.partial(jax.jit, static_argnums=0)
-    def losses(self, params: Any, batch: tuple[Packed, ...]) -> Float[Array, "batch answers"]:
-        """With no dropout."""
-        return self._losses(params, batch, None)
 
     @functools.partial(jax.jit, static_argnums=0)
     def log_probs(
@@ -61,10 +45,3 @@ def longest_text(config: ConfigDict) -> int:
     if config.model.positions == "learned":
         return config.model.max_positions
     return max(LONGEST, config.data.max_length)
-
-
-def in_batches(rows: Rows, indices: Sequence[int], length: int) -> Iterator[Any]:
-    """Those rows, in batches of one shape. Rows of padding fill the last."""
-    size = shapes.rows_for(len(indices), shapes.scoring_tokens() // length)
-    padded = np.array([*indices, *[-1] * (-len(indices) % size)], int)
-    return map(rows.take, padded.reshape(-1, size))

@@ -4,23 +4,34 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from transformer.decoding.shapes import padded_batches
+import numpy as np
+
+from transformer.console import progress
+from transformer.data.packing import pack
+from transformer.decoding import shapes
 from transformer.tasks.next_token import NextToken
 
 
 def log_probs(
     objective: NextToken, params: Any, sides: Sequence[Sequence[Sequence[int]]]
 ) -> list[float]:
-    """Of each example's last side, given the others, in one full pass."""
-    if not sides[0]:
-        return []
-    found: dict[int, float] = {}
-    for indices, batch in padded_batches(sides):
-        found.update(zip(indices, objective.row_losses(params, batch).tolist(), strict=False))
-    return [-found[i] for i in range(len(found))]
+    """Of each example's last side, given the others, in one full pass over packed rows."""
+    lengths = np.max([list(map(len, side)) for side in sides], axis=0)
+    found = np.zeros(len(lengths))
+    with progress("Scoring", len(lengths)) as advance:
+        for length, indices in shapes.for_packing(lengths).items():
+            rows, sums = pack([[side[i] for i in indices] for side in sides], length), []
+            for batch in shapes.in_batches(rows, range(len(rows)), length):
+                real = batch[-1].segments > 0
+                losses = np.asarray(objective.losses(params, batch), np.float64)[real]
+                sums.append(np.add.reduceat(losses, np.flatnonzero(batch[-1].positions[real] == 0)))
+                advance(len(sums[-1]))
+            found[np.take(indices, rows.plan.examples)] = -np.concatenate(sums)
+    return found.tolist()
 
 
-def loss_and_perplexity(log_prob: float, tokens: int) -> dict[str, float]:
+def loss_and_perplexity(nats: float, tokens: float) -> dict[str, float]:
     """Unsmoothed, in nats a token."""
-    loss = -log_prob / tokens
-    return {"loss": loss, "perplexity": math.exp(min(loss, 700))}  # Beyond that, floats overflow.
+    loss = nats / tokens
+    # Beyond 700, a float overflows.
+    return {"loss": loss, "perplexity": loss if loss == math.inf else math.exp(min(loss, 700))}

@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float, PRNGKeyArray
+from ml_collections import ConfigDict
 
 from transformer import ops
 from transformer.data.rows import Packed
@@ -24,6 +25,13 @@ class NextToken:
     rdrop: float = 0.0
     kernels: str = "plain"
 
+    @classmethod
+    def for_training(cls, model: nn.Module, config: ConfigDict, **fields: Any) -> Self:
+        train, kernels = config.train, config.model.kernels
+        return cls(
+            model, smoothing=train.label_smoothing, rdrop=train.rdrop, kernels=kernels, **fields
+        )
+
     def init(self, key: PRNGKeyArray) -> Any:
         one = jnp.ones((1, 1), int)
         return self.model.init(key, *[Packed(one, one, 0 * one)] * self.sides)["params"]
@@ -35,9 +43,9 @@ class NextToken:
         return self._losses(params, batch, noise).sum()
 
     @functools.partial(jax.jit, static_argnums=0)
-    def row_losses(self, params: Any, batch: tuple[Packed, ...]) -> Float[Array, " batch"]:
-        """Each row's loss, with no dropout."""
-        return self._losses(params, batch, None).sum(1)
+    def losses(self, params: Any, batch: tuple[Packed, ...]) -> Float[Array, "batch length"]:
+        """Each token's, with no dropout."""
+        return self._losses(params, batch, None)
 
     def shifted(self, target: Packed) -> Packed:
         """The decoder's input: each sentence one place to the right, behind the start token."""

@@ -1,6 +1,7 @@
 """What a task gives the training loop and the run folder."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -12,6 +13,7 @@ from ml_collections import ConfigDict
 from transformer.console import log
 from transformer.data.rows import Rows
 from transformer.data.vocabulary import Vocabulary
+from transformer.decoding.precision import for_decoding
 from transformer.errors import require
 from transformer.ops import Noise
 
@@ -85,8 +87,13 @@ class Predictor:
     def model(self) -> nn.Module:
         raise NotImplementedError
 
-    def check_dev(self, split: str, data: str | None, found_hash: str) -> None:
-        """A held-out dev set is drawn again from the training files, which may have been edited."""
+    @functools.cached_property
+    def decoding_params(self) -> Any:
+        return for_decoding(self.params, self.model.config.dtype)
+
+    def heading(self, split: str, data: str | None, found_hash: str) -> dict[str, Any]:
+        """What every report begins with. Refuses a dev set that training may have seen."""
+        # A held-out dev set is drawn again from the training files, which may have been edited.
         recorded = self.origin and self.origin.dev_hash
         if split == "dev" and not data and recorded and recorded != found_hash:
             require(
@@ -95,6 +102,8 @@ class Predictor:
                 "text that it learnt. Restore the training data, or give other files with --data.",
             )
             log.warning(f"{self.config.data.dev} is not the dev set that training saw.")
+        steps = list(self.origin.steps) if self.origin else []
+        return {"data": data or split, "data_hash": found_hash, "steps": steps}
 
     def measure(self, examples: Any, spread: Spread = alone) -> Measured:
         """What training logs on dev."""

@@ -47,8 +47,10 @@ def take_architecture(config: ConfigDict, source: ConfigDict) -> None:
             data.source_lang, data.target_lang = source.data.source_lang, source.data.target_lang
 
 
-def inherited_weights(config: ConfigDict, vocabulary: Vocabulary, fresh: Any) -> Any:
-    """The parent's weights. What it lacks, such as a new task's head, stays as in `fresh`."""
+def inherited_weights(
+    config: ConfigDict, vocabulary: Vocabulary, fresh: Any
+) -> tuple[Any, dict[str, Any]]:
+    """The parent's weights, and where they came from. What it lacks stays as in `fresh`."""
     folder, checkpoint = parent(config), split_run(config.train.init_from)[1]
     steps, weights = read_weights(folder, checkpoint, meaning(folder.config(), vocabulary))
     if config.data.labels != folder.config().data.labels:  # The old classifier means other things.
@@ -70,7 +72,7 @@ def inherited_weights(config: ConfigDict, vocabulary: Vocabulary, fresh: Any) ->
         f"{', '.join(map(str, steps))}."
         + (f" New weights in: {', '.join(dict.fromkeys(new))}." if new else "")
     )
-    return params
+    return params, {"run": str(folder.path.absolute()), "steps": list(steps)}
 
 
 def _name(path: tuple[Any, ...]) -> str:

@@ -171,7 +171,10 @@ class Run:
             return snapshots.restore(self.folder.checkpoints, step, self.trainer.abstract_state)
         params = stack_layers(initial_params(self.trainer.objective, self.config.seed), np.stack)
         if self.config.train.init_from:
-            params = inherit.inherited_weights(self.config, self.examples.vocabulary, params)
+            vocabulary = self.examples.vocabulary
+            params, parent = inherit.inherited_weights(self.config, vocabulary, params)
+            if hosts.is_first():  # Its "best" or "last" may be another step tomorrow.
+                self.folder.add_to_record({"parent": parent})
         return self.trainer.begin(params)
 
     def _after_step(

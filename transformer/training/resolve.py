@@ -5,7 +5,7 @@ import copy
 import jax
 from ml_collections import ConfigDict
 
-from transformer.config import validate
+from transformer.config import derived_sizes, validate
 from transformer.runs.folder import RunFolder
 from transformer.tasks import find_task
 from transformer.training import inherit
@@ -21,9 +21,7 @@ def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
     validate(config)
     find_task(config.task).resolve(config.data)
     model, optimizer, train = config.model, config.optimizer, config.train
-    model.d_key = model.d_key or model.d_model // model.num_heads
-    model.d_value = model.d_value or model.d_model // model.num_heads
-    model.max_positions = model.max_positions or config.data.max_length
+    model.update(derived_sizes(config))
     if optimizer.learning_rate is None:
         optimizer.learning_rate = (model.d_model * optimizer.warmup_steps) ** -0.5
     if train.micro_batch_tokens is None:

@@ -18,7 +18,7 @@ from transformer.data.tokens import Sentences
 from transformer.decoding import shapes
 from transformer.errors import UserError, require
 from transformer.models.encoder_only import TextClassifier
-from transformer.tasks.answers import Answers, in_batches, longest_text
+from transformer.tasks.answers import Answers, longest_text
 from transformer.tasks.architecture import model_config
 from transformer.tasks.task import Measured, Predictor, Spread, alone
 
@@ -81,7 +81,7 @@ class Classifier(Predictor):
     def evaluate(self, split: str = "dev", data: str | None = None) -> dict[str, Any]:
         """Accuracy and loss; and "confusion", which counts each true label's predicted ones."""
         examples = self._read(split, data)
-        self.check_dev(split, data, labelled.fingerprint(examples))
+        heading = self.heading(split, data, labelled.fingerprint(examples))
         results = self._remembered(examples)
         confusion = {label: dict[str, int]() for label in self.labels}
         for (_, label), chosen in zip(examples, results[:, 0].astype(int), strict=True):
@@ -89,10 +89,8 @@ class Classifier(Predictor):
             confusion[label][predicted] = confusion[label].get(predicted, 0) + 1
         correct = scores.Ratio(_correct(results))
         return {
-            "data": data or split,
-            "data_hash": labelled.fingerprint(examples),
+            **heading,
             "examples": len(examples),
-            "steps": list(self.origin.steps) if self.origin else [],
             "accuracy": correct.score,
             "accuracy_interval": significance.interval(correct),
             "loss": float(results[:, 2].mean()),
@@ -132,13 +130,11 @@ class Classifier(Predictor):
         """In packed rows, each no longer than its texts need."""
         lengths, objective = np.diff(texts.bounds), Answers(self.model)
         found = np.zeros((len(lengths), len(self.labels)))
-        # Room for two or more to a row, which then fills well.
-        needs = np.maximum(lengths, min(lengths.sum(), 2 * shapes.SHORTEST)).tolist()
         with progress("Classifying", len(lengths)) as advance:
-            for length, indices in shapes.by_length(needs, few=8).items():
+            for length, indices in shapes.for_packing(lengths).items():
                 # In place of its label, each text carries its number.
                 rows = LabelledRows.of(_chosen(texts, indices), indices, length)
-                for text, numbers in in_batches(rows, range(len(rows)), length):
+                for text, numbers in shapes.in_batches(rows, range(len(rows)), length):
                     log_probs = objective.log_probs(self.params, text, numbers.positions)
                     real = numbers.segments > 0
                     found[numbers.tokens[real]] = np.asarray(log_probs)[real]

@@ -17,13 +17,8 @@ from transformer.tasks.task import Counted, Objective, Task
 def _objective(config: ConfigDict, vocabulary: Vocabulary) -> Objective | Counted:
     if config.model.architecture == "ngram":
         return Counting(config.model.order, config.model.smoothing)
-    return NextInText(
-        build_model(config, vocabulary.size, training=True),
-        vocabulary.bos_id,
-        smoothing=config.train.label_smoothing,
-        rdrop=config.train.rdrop,
-        kernels=config.model.kernels,
-    )
+    model = build_model(config, vocabulary.size, training=True)
+    return NextInText.for_training(model, config, bos_id=vocabulary.bos_id)
 
 
 def _predictor(config: ConfigDict, *fields: Any, **named: Any) -> LanguageModel:

@@ -1,12 +1,8 @@
 """The network that a language model's config describes, and its objective."""
 
 import dataclasses
-import functools
-from typing import Any
 
-import jax
 from flax import linen as nn
-from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from transformer.baselines.bengio import Bengio
@@ -37,7 +33,3 @@ class NextInText(NextToken):
 
     def shifted(self, target: Window) -> Packed:  # type: ignore[override]
         return Packed(target.previous, target.segments, target.positions)
-
-    @functools.partial(jax.jit, static_argnums=0)
-    def token_losses(self, params: Any, batch: Any) -> Float[Array, "batch length"]:
-        return self._losses(params, batch, None)

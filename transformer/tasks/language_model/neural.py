@@ -17,7 +17,6 @@ from transformer.data.rows import Packed
 from transformer.data.tokens import Sentences
 from transformer.data.windows import Windows
 from transformer.decoding import shapes
-from transformer.decoding.precision import for_decoding
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling
 from transformer.models.decoder_only import DecoderOnly, reading
@@ -41,16 +40,16 @@ class NeuralLanguageModel(LanguageModel):
         length = min(data.max_length, shapes.length_for(len(text.tokens)))
         stride = length + 1 - min(data.min_context, length)
         windows = Windows(text, length, stride, self.vocabulary.eos_id)
-        size = shapes.rows_for(len(windows), shapes.scoring_tokens() // length)
 
         def of_rows(indices: Sequence[int]) -> list[np.ndarray]:
             found: list[np.ndarray] = []
             with progress("Scoring", len(indices)) as advance:
-                for chosen in np.append(indices, [-1] * (-len(indices) % size)).reshape(-1, size):
-                    losses = objective.token_losses(self.params, windows.take(chosen.astype(int)))
-                    found.extend(np.asarray(losses))
-                    advance(int(np.sum(chosen >= 0)))
-            return found[: len(indices)]
+                for batch in shapes.in_batches(windows, indices, length):
+                    losses = np.asarray(objective.losses(self.params, batch))
+                    losses = losses[: len(indices) - len(found)]
+                    found.extend(losses)
+                    advance(len(losses))
+            return found
 
         rows = spread(of_rows, list(range(len(windows))))
         fresh = np.diff(windows.starts(np.arange(len(rows))), prepend=-length)
@@ -61,7 +60,7 @@ class NeuralLanguageModel(LanguageModel):
         self, prompt: Sequence[int], count: int, sampling: Sampling, seed: int
     ) -> Iterator[int]:
         """When the context is full, the model starts again from its later half."""
-        v, params = self.vocabulary, [self._decoding_params]
+        v, params = self.vocabulary, [self.decoding_params]
         slots = shapes.length_for(len(prompt) + count - 1 if self.context else len(prompt))
         slots = min(slots, self.context or slots)
         writer = Writer(Stepper((self.model,), v.bos_id, v.eos_id, v.unwritable), sampling, slots)
@@ -76,10 +75,6 @@ class NeuralLanguageModel(LanguageModel):
             token, caches = writer.step(params, caches, state)
             seen.append(int(token))
             yield seen[-1]
-
-    @functools.cached_property
-    def _decoding_params(self) -> Any:
-        return for_decoding(self.params, self.model.config.dtype)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,31 +1,24 @@
 """A language model in use: what is the same for a network and for counts."""
 
 import itertools
-import math
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from transformer.console import log
 from transformer.data import plain_text
-from transformer.data.symbols import Symbols
 from transformer.data.tokens import Sentences
 from transformer.decoding.strategies import Sampling
 from transformer.errors import require
 from transformer.tasks.language_model.spelling import spelt
-from transformer.tasks.likelihood import loss_and_perplexity
-from transformer.tasks.task import Measured, Predictor, Spread, alone
+from transformer.tasks.task import Spread, alone
+from transformer.tasks.text_predictor import TextPredictor
 
 MAX_TOKENS = 200
 
 
-class LanguageModel(Predictor):
-    # A comparison asks for the report and then for the lines of the same text.
-    _last_scored: tuple[object, np.ndarray] | None = None
-
+class LanguageModel(TextPredictor):
     @property
     def context(self) -> int | None:
         """The most tokens that a prompt may have. None: any number."""
@@ -99,41 +92,6 @@ class LanguageModel(Predictor):
         require(not isinstance(lines, str), "Give a list of lines, not one string: score([text]).")
         return (-self._by_line(lines)[:, 0]).tolist() if lines else []
 
-    def itemized(self, split: str = "dev", data: str | None = None) -> Float[np.ndarray, "lines 2"]:
-        """Each line's negative log-probability and number of tokens."""
-        return self._by_line(plain_text.read_examples(self.config.data, split, data))
-
-    def measure(self, examples: Sequence[str], spread: Spread = alone) -> Measured:
-        losses = self.token_losses(plain_text.encode(examples, self.vocabulary), spread)
-        return Measured({"loss": float(losses.mean())})
-
-    def evaluate(self, split: str = "dev", data: str | None = None) -> dict[str, Any]:
-        """Loss and perplexity over every token once, line ends included."""
-        lines = plain_text.read_examples(self.config.data, split, data)
-        self.check_dev(split, data, plain_text.fingerprint(lines))
-        self._warn_of_unknown(lines, data or split)
-        total, tokens = self._by_line(lines).sum(axis=0).tolist()
-        figures = loss_and_perplexity(-total, int(tokens))
-        return {
-            "data": data or split,
-            "data_hash": plain_text.fingerprint(lines),
-            "lines": len(lines),
-            "tokens": int(tokens),
-            "steps": list(self.origin.steps) if self.origin else [],
-            **(figures | {"perplexity": math.inf} if total == math.inf else figures),
-        }
-
-    def _by_line(self, lines: Sequence[str]) -> Float[np.ndarray, "lines 2"]:
-        key = plain_text.fingerprint(lines), self.config.data.to_dict()
-        if self._last_scored is None or self._last_scored[0] != key:
-            text = plain_text.encode(lines, self.vocabulary)
-            totals = np.add.reduceat(self.token_losses(text), text.bounds[:-1])
-            self._last_scored = key, np.stack([totals, np.diff(text.bounds)], axis=1)
-        return self._last_scored[1].copy()
-
-    def _warn_of_unknown(self, lines: Sequence[str], where: str) -> None:
-        if isinstance(self.vocabulary, Symbols) and (unknown := self.vocabulary.unknown(lines)):
-            log.warning(
-                f"The vocabulary lacks {len(unknown):,} of the {self.vocabulary.unit} in {where}, "
-                f"such as {unknown[0]!r}. Each is read as <unk>."
-            )
+    def by_token(self, text: Sentences, spread: Spread) -> Float[np.ndarray, "tokens 2"]:
+        """Every token counts once, line ends included."""
+        return np.stack([self.token_losses(text, spread), np.ones(len(text.tokens))], axis=1)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from flax import linen as nn
@@ -10,7 +9,6 @@ from jaxtyping import Bool, Float
 from ml_collections import ConfigDict
 
 from transformer.console import progress
-from transformer.data import plain_text
 from transformer.data.labelled import FRAME
 from transformer.data.packing import pad
 from transformer.data.rows import Packed
@@ -19,11 +17,11 @@ from transformer.data.windows import Windows
 from transformer.decoding import shapes
 from transformer.errors import require
 from transformer.models.encoder_only import MaskedLanguageModel
-from transformer.tasks.answers import Answers, in_batches, longest_text
+from transformer.tasks.answers import Answers, longest_text
 from transformer.tasks.architecture import model_config
-from transformer.tasks.likelihood import loss_and_perplexity
 from transformer.tasks.masked_lm.masking import Framed, mask_id
-from transformer.tasks.task import Measured, Predictor, Spread, alone
+from transformer.tasks.task import Spread
+from transformer.tasks.text_predictor import TextPredictor
 
 SCORED = 0.15  # The share that is hidden for a score, whatever it was in training.
 
@@ -42,7 +40,7 @@ def scored_tokens(text: Sentences) -> Bool[np.ndarray, " tokens"]:
     return np.bincount(chosen, minlength=len(text.tokens)) > 0
 
 
-class MaskedModel(Predictor):
+class MaskedModel(TextPredictor):
     @functools.cached_property
     def model(self) -> nn.Module:
         return build_model(self.config, self.vocabulary.size)
@@ -71,35 +69,10 @@ class MaskedModel(Predictor):
             for one, best in zip(probabilities, np.argsort(-probabilities)[:, :top], strict=True)
         ]
 
-    def measure(self, examples: Sequence[str], spread: Spread = alone) -> Measured:
-        total, tokens = self._by_line(examples, spread).sum(0).tolist()
-        return Measured({"loss": total / tokens})
-
-    def evaluate(self, split: str = "dev", data: str | None = None) -> dict[str, Any]:
-        """The loss on the hidden tokens. All become the mask, so none gives itself away."""
-        lines = plain_text.read_examples(self.config.data, split, data)
-        self.check_dev(split, data, plain_text.fingerprint(lines))
-        total, tokens = self._by_line(lines).sum(0).tolist()
-        return {
-            "data": data or split,
-            "data_hash": plain_text.fingerprint(lines),
-            "lines": len(lines),
-            "tokens": int(tokens),
-            "steps": list(self.origin.steps) if self.origin else [],
-            **loss_and_perplexity(-total, int(tokens)),
-        }
-
-    def itemized(self, split: str = "dev", data: str | None = None) -> Float[np.ndarray, "lines 2"]:
-        """Each line's negative log-probability and number of hidden tokens."""
-        return self._by_line(plain_text.read_examples(self.config.data, split, data))
-
-    def _by_line(
-        self, lines: Sequence[str], spread: Spread = alone
-    ) -> Float[np.ndarray, "lines 2"]:
-        text = plain_text.encode(lines, self.vocabulary)
+    def by_token(self, text: Sentences, spread: Spread) -> Float[np.ndarray, "tokens 2"]:
+        """The hidden tokens count. All become the mask, so none gives itself away."""
         hidden = scored_tokens(text)
-        items = np.stack([self._losses(text, hidden, spread), hidden], axis=1)
-        return np.add.reduceat(items, text.bounds[:-1])
+        return np.stack([self._losses(text, hidden, spread), hidden], axis=1)
 
     def _losses(
         self, text: Sentences, hidden: Bool[np.ndarray, " tokens"], spread: Spread
@@ -118,7 +91,7 @@ class MaskedModel(Predictor):
         def of_rows(indices: Sequence[int]) -> list[np.ndarray]:
             found: list[np.ndarray] = []
             with progress("Scoring", len(indices)) as advance:
-                for [rows] in in_batches(Framed(windows, v), indices, length):
+                for [rows] in shapes.in_batches(Framed(windows, v), indices, length):
                     own = indices[len(found) : len(found) + len(rows.tokens)]
                     wanted = pad(
                         [text.tokens[asked[i]].tolist() for i in own], len(rows.tokens), width

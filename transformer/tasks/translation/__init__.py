@@ -21,22 +21,13 @@ def _prepare(config: ConfigDict, vocabulary: Vocabulary | None) -> Examples:
 
 
 def _objective(config: ConfigDict, vocabulary: Vocabulary) -> NextToken:
-    return NextToken(
-        build_model(config, vocabulary.size, training=True),
-        vocabulary.bos_id,
-        smoothing=config.train.label_smoothing,
-        rdrop=config.train.rdrop,
-        kernels=config.model.kernels,
-    )
+    model = build_model(config, vocabulary.size, training=True)
+    return NextToken.for_training(model, config, bos_id=vocabulary.bos_id)
 
 
 def _next_command(config: ConfigDict, run: Path) -> str:
     folder = shlex.quote(str(run))
-    if (
-        config.data.corpus == "phrases"
-        and not config.data.train
-        and config.data.source_lang == "es"
-    ):
+    if corpora.is_generated(config.data) and config.data.source_lang == "es":
         return f'echo "el martes 3 de marzo de 2015" | transformer translate {folder}'
     return f"transformer evaluate {folder}"
 

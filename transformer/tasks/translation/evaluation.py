@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from jaxtyping import Float
+
 from transformer.analysis import scores, significance
 from transformer.data import corpora
 from transformer.data.parallel import fingerprint
@@ -21,7 +24,7 @@ def measure(translator: Translator, pairs: Pairs, spread: Spread) -> Measured:
         f"source     {source}\nmodel      {output}\nreference  {reference}\n"
         for (source, reference), output in zip(pairs[:3], outputs, strict=False)
     )
-    loss = _likelihood(translator, pairs, spread)["loss"]
+    loss = scores.Ratio(losses(translator, pairs, spread)).score
     return Measured({"loss": loss, "bleu": bleu}, "\n".join(samples))
 
 
@@ -35,23 +38,19 @@ def report(
     compound_split: bool = False,
 ) -> dict[str, Any]:
     """Every figure, on a split or a SPEC. The translations are saved in the run folder."""
-    pairs, decode = read_examples(translator, split, data), translator.config.decode
-    search = {
-        "beam_size": decode.beam_size if beam_size is None else beam_size,
-        "length_penalty": decode.length_penalty if length_penalty is None else length_penalty,
-    }
-    likelihood = _likelihood(translator, pairs, alone)
+    pairs, heading = read_examples(translator, split, data)
+    beams, alpha = translator.search_settings(beam_size, length_penalty)
+    likelihood = loss_and_perplexity(*losses(translator, pairs).sum(0).tolist())
     sources, references = zip(*pairs, strict=True)
-    outputs = translator.translate_all(sources, **search)
+    outputs = translator.translate_all(sources, beam_size=beams, length_penalty=alpha)
 
     bleu = scores.Scored.of(bleu_for(translator), outputs, references)
     chrf = scores.Scored.of(scores.chrf(), outputs, references)
     result: dict[str, Any] = {
-        "data": data or split,
-        "data_hash": fingerprint(pairs),
+        **heading,
         "sentences": len(pairs),
-        "steps": list(translator.origin.steps) if translator.origin else [],
-        **search,
+        "beam_size": beams,
+        "length_penalty": alpha,
         "bleu": bleu.score,
         "bleu_interval": significance.interval(bleu),
         "signature": bleu.signature,
@@ -65,29 +64,34 @@ def report(
         result["compound_split_bleu"] = scores.compound_split_bleu(outputs, references)
     if translator.origin:
         name = f"{'data' if data else split}-{result['data_hash'][:8]}-{_steps(result['steps'])}"
-        name += "-beam{beam_size}-penalty{length_penalty:g}.txt".format(**search)
+        name += f"-beam{beams}-penalty{alpha:g}.txt"
         text = "".join(line + "\n" for line in outputs)
         result["translations"] = save_beside_run(translator.origin.folder, name, text.encode())
     return result
 
 
-def read_examples(translator: Translator, split: str, data: str | None) -> Pairs:
+def read_examples(
+    translator: Translator, split: str, data: str | None
+) -> tuple[Pairs, dict[str, Any]]:
+    """The pairs, and the heading of a report on them."""
     settings = translator.config.data
     pairs = (
         list(corpora.read_pairs(settings, data)) if data else corpora.read_split(settings, split)
     )
     require(bool(pairs), f"{data or split} holds no pairs to score.")
-    translator.check_dev(split, data, fingerprint(pairs))
-    return pairs
+    return pairs, translator.heading(split, data, fingerprint(pairs))
 
 
 def bleu_for(translator: Translator) -> scores.BLEU:
     return scores.bleu(translator.config.data.target_lang, translator.config.data.tokenized)
 
 
-def _likelihood(translator: Translator, pairs: Pairs, spread: Spread) -> dict[str, float]:
-    tokens = sum(map(len, translator.encode_pairs(pairs)[1]))
-    return loss_and_perplexity(sum(spread(translator.score, pairs)), tokens)
+def losses(
+    translator: Translator, pairs: Pairs, spread: Spread = alone
+) -> Float[np.ndarray, "pairs 2"]:
+    """Each target's negative log-probability and number of tokens."""
+    tokens = list(map(len, translator.encode_pairs(pairs)[1]))  # Refuses a long one by its number.
+    return np.stack([np.negative(spread(translator.score, pairs)), tokens], axis=1)
 
 
 def _steps(steps: Sequence[int]) -> str:

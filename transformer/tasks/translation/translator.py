@@ -11,7 +11,6 @@ from flax import linen as nn
 from transformer.console import log, progress
 from transformer.data.imported import target_encoder
 from transformer.decoding.lane import Found, Request
-from transformer.decoding.precision import for_decoding
 from transformer.decoding.scheduler import Scheduler
 from transformer.decoding.search import Search
 from transformer.decoding.stepper import Stepper
@@ -83,13 +82,12 @@ class Translator(Predictor):
 
         With `sampling`, the hypotheses are `n_best` independent draws.
         """
-        decode = self.config.decode
+        decode, (beams, alpha) = self.config.decode, self.search_settings(beam_size, length_penalty)
         strategy: Strategy
         if sampling is None:
-            strategy = beam_search(decode.beam_size if beam_size is None else beam_size, n_best)
+            strategy = beam_search(beams, n_best)
         else:
             strategy = dataclasses.replace(sampling, beams=n_best)
-        alpha = decode.length_penalty if length_penalty is None else length_penalty
         scheduler = self._scheduler(strategy, alpha, batch_size)
         for first, texts, sources in self.encode_chunks(lines, chunk, max_tokens):
             requests = {
@@ -103,6 +101,16 @@ class Translator(Predictor):
             self._check_endings([(first + i, requests[i], found[i]) for i in found])
             for i in range(len(texts)):
                 yield [self._hypothesis(one) for one in found.get(i, [Found([], 0.0, 0.0)])]
+
+    def search_settings(
+        self, beam_size: int | None, length_penalty: float | None
+    ) -> tuple[int, float]:
+        """Those that are given, or else the config's."""
+        decode = self.config.decode
+        return (
+            decode.beam_size if beam_size is None else beam_size,
+            decode.length_penalty if length_penalty is None else length_penalty,
+        )
 
     def score(self, pairs: Pairs, first_line: int = 1) -> list[float]:
         """log P(target | source) of each pair, in nats, with the end of sentence."""
@@ -176,14 +184,10 @@ class Translator(Predictor):
                 )
         return [[*ids, self.vocabulary.eos_id] for ids in encoded]
 
-    @functools.cached_property
-    def _decoding_params(self) -> Any:
-        return for_decoding(self.params, self.model.config.dtype)
-
     def _scheduler(self, strategy: Strategy, alpha: float, batch_size: int | None) -> Scheduler:
         members, v = (self, *self.others), self.vocabulary
         stepper = Stepper(tuple(m.model for m in members), v.bos_id, v.eos_id, v.unwritable)
-        params = [member._decoding_params for member in members]
+        params = [member.decoding_params for member in members]
         return Scheduler(Search(stepper, strategy, alpha), params, batch_size)
 
     def _hypothesis(self, found: Found) -> Hypothesis:
