@@ -6,6 +6,7 @@ rule and batches as it likes best: the peers sort by length, and their best batc
 
 import functools
 import json
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -43,7 +44,12 @@ def _ctranslate2(folder: Path, device: str, even: bool, int8: bool = False) -> S
     import tokenizers
 
     kind = "int8" if int8 else "float16" if device == "cuda" else "float32"
-    model = ctranslate2.Translator(str(folder / "ctranslate2"), device, compute_type=kind)
+    # With a file to work through, it too does best with a batch on each core.
+    apart = {"inter_threads": os.cpu_count(), "intra_threads": 1}
+    threads = apart if device == "cpu" and not even else {}
+    model = ctranslate2.Translator(
+        str(folder / "ctranslate2"), device, compute_type=kind, **threads
+    )
     subwords = tokenizers.Tokenizer.from_file(str(folder / "huggingface" / "tokenizer.json"))
     lengths = {"min_decoding_length": EVEN, "max_decoding_length": EVEN} if even else {}
 

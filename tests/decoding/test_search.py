@@ -61,7 +61,7 @@ def test_an_output_longer_than_expected_is_searched_to_its_limit():
 
 
 def test_lanes_side_by_side_find_what_one_sentence_at_a_time_does(monkeypatch):
-    monkeypatch.setattr(scheduler, "CPU", scheduler.CPU._replace(lanes=3, rows=4))
+    monkeypatch.setattr(scheduler, "CPU", scheduler.CPU._replace(lanes=3, beams=8))
     model, params = random_model(layers=1)
     requests = [Request(source, len(source) + 5) for source in sentences([*range(2, 12)] * 2)]
     a, b = (search(model, params, requests, beam_search(2), 3.0, size) for size in (None, 1))
@@ -91,6 +91,23 @@ def test_draws_follow_their_distribution(sampling, expected):
     rows = np.tile(np.log([0.1, 0.4, 0.3, 0.2]), (20_000, 1))
     tokens = jax.jit(sampling.draw)(rows, jax.random.key(0))
     np.testing.assert_allclose(np.bincount(tokens, minlength=4) / 20_000, expected, atol=0.012)
+
+
+@pytest.mark.parametrize(("top_k", "top_p"), [(0, 1), (0, 0.6), (0, 1e-9), (150, 0.8)])
+def test_draws_over_several_blocks_follow_the_sorted_definition(top_k, top_p):
+    probs = np.random.default_rng(0).integers(0, 6, 400) ** 3.0  # With ties, and zeros.
+    probs[128:256] = 0
+    order = np.argsort(-probs, kind="stable")[: top_k or None]
+    ranked = probs[order] / probs[order].sum()
+    expected = np.zeros(400)
+    expected[order] = ranked * (ranked.cumsum() - ranked < top_p)
+    expected *= 20_000 / expected.sum()
+    with np.errstate(divide="ignore"):
+        rows = np.tile(np.log(probs / probs.sum()), (20_000, 1))
+    tokens = jax.jit(Sampling(top_k=top_k, top_p=top_p).draw)(rows, jax.random.key(0))
+    counts = np.bincount(tokens, minlength=400)
+    assert not counts[expected == 0].any()
+    assert (abs(counts - expected) <= 4.5 * np.sqrt(expected) + 1).all()
 
 
 @pytest.mark.parametrize("size", [9, 1025, 5000])

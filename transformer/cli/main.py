@@ -1,6 +1,8 @@
 """The `transformer` command."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import pkgutil
@@ -13,6 +15,7 @@ from transformer.errors import UserError
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # Collecting all that JAX made would take a third of a second.
     try:
         argv, overrides = split_overrides(sys.argv[1:] if argv is None else argv)
         args = _parser().parse_args(argv, argparse.Namespace(overrides=overrides))

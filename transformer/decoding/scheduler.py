@@ -17,14 +17,14 @@ from transformer.errors import explains_memory
 
 class Sizes(NamedTuple):
     lanes: int  # The most batches that are searched side by side.
-    rows: int  # The most sentences in a batch.
+    beams: int  # The most in a batch, over all its sentences.
     slots: int  # The most entries in its cache, which is what bounds the memory.
     refills: int  # New sentences enter whenever one part in so many of the batch is idle.
 
 
 # A step's operations are too small to share well among cores, so each core has a batch of its own.
-CPU = Sizes(lanes=min(8, os.cpu_count() or 1), rows=32, slots=2**13, refills=4)
-ACCELERATOR = Sizes(lanes=1, rows=512, slots=2**18, refills=4)
+CPU = Sizes(lanes=min(8, os.cpu_count() or 1), beams=128, slots=2**13, refills=4)
+ACCELERATOR = Sizes(lanes=1, beams=2048, slots=2**18, refills=4)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,8 +63,8 @@ class Scheduler:
         return CPU if jax.default_backend() == "cpu" else ACCELERATOR
 
     def _most_rows(self, length: int) -> int:
-        fitting = self._sizes.slots // (length * self.search.strategy.beams)
-        return self.batch_size or max(1, min(self._sizes.rows, fitting))
+        beams = min(self._sizes.beams, self._sizes.slots // length)
+        return self.batch_size or max(1, beams // self.search.strategy.beams)
 
     def _lanes(self, requests: Mapping[int, Request], length: int) -> list[Iterator[Outcomes]]:
         """Each lane's share is fixed beforehand, so that no result depends on which is quicker."""

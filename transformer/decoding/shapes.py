@@ -1,13 +1,9 @@
 """The few shapes that inputs of any length are padded to. Each is compiled once."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import jax
 import numpy as np
 from jaxtyping import Int
-
-from transformer.data.rows import Rows
 
 SHORTEST = 32
 
@@ -37,11 +33,3 @@ def by_length(needs: Sequence[int], few: int) -> dict[int, list[int]]:
 def for_packing(lengths: Int[np.ndarray, " examples"]) -> dict[int, list[int]]:
     """As `by_length`, but short examples get room for two or more to a row, which then fills."""
     return by_length(np.maximum(lengths, min(lengths.sum(), 2 * SHORTEST)).tolist(), few=8)
-
-
-def in_batches(rows: Rows, indices: Sequence[int], length: int) -> Iterator[Any]:
-    """Those rows, to be scored in batches of one shape. Rows of padding fill the last."""
-    tokens = 2048 if jax.default_backend() == "cpu" else 8192
-    size = rows_for(len(indices), tokens // length)
-    padded = np.array([*indices, *[-1] * (-len(indices) % size)], int)
-    return map(rows.take, padded.reshape(-1, size))

@@ -1,6 +1,7 @@
 """How the next tokens are chosen: the best by beam search, or at random."""
 
 import dataclasses
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -83,15 +84,13 @@ class Sampling:
         self, log_probs: Float[Array, "beams vocabulary"], key: PRNGKeyArray
     ) -> Int[Array, " beams"]:
         if self.temperature == 0:
-            return log_probs.argmax(-1)
-        logits, size = log_probs / self.temperature, log_probs.shape[-1]
-        if not self.top_k and self.top_p == 1:
-            return jax.random.categorical(key, logits)
-        logits, tokens = top_k(logits, min(self.top_k or size, size))
-        probs = jax.nn.softmax(logits)
-        if self.top_p < 1:  # The fewest tokens whose probabilities reach top_p.
-            logits = jnp.where(probs.cumsum(-1) - probs < self.top_p, logits, -jnp.inf)
-        return jnp.take_along_axis(tokens, jax.random.categorical(key, logits)[:, None], 1)[:, 0]
+            return top_k(log_probs, 1)[1][:, 0]  # A CPU's argmax is slower.
+        logits, keys = log_probs / self.temperature, jax.random.split(key, len(log_probs))
+        choose = jax.vmap(_categorical if self.top_p == 1 else partial(_nucleus, self.top_p))
+        if not self.top_k:
+            return choose(keys, logits)
+        logits, tokens = top_k(logits, min(self.top_k, logits.shape[-1]))
+        return jnp.take_along_axis(tokens, choose(keys, logits)[:, None], 1)[:, 0]
 
 
 Strategy = BeamSearch | Sampling
@@ -113,10 +112,39 @@ def top_k(x: Float[Array, "rows n"], k: int) -> tuple[Array, Array]:
     if n <= k * BLOCK:
         values, indices = lax.top_k(x, k)
         return values, indices
-    blocks = jnp.pad(x, ((0, 0), (0, -n % BLOCK)), constant_values=-jnp.inf).reshape(
-        rows, -1, BLOCK
-    )
+    blocks = _in_blocks(x)
     chosen = lax.top_k(blocks.max(-1), k)[1]
     values, at = lax.top_k(jnp.take_along_axis(blocks, chosen[..., None], 1).reshape(rows, -1), k)
     indices = jnp.take_along_axis(chosen, at // BLOCK, 1) * BLOCK + at % BLOCK
     return values, jnp.minimum(indices, n - 1)
+
+
+def _categorical(key: PRNGKeyArray, logits: Float[Array, " n"]) -> Int[Array, ""]:
+    """First a block and then a place in it, which takes far fewer random numbers than n."""
+    blocks, (first, second) = _in_blocks(logits), jax.random.split(key)
+    block = jax.random.categorical(first, jax.nn.logsumexp(blocks, -1))
+    return block * BLOCK + jax.random.categorical(second, blocks[block])
+
+
+def _nucleus(top_p: float, key: PRNGKeyArray, logits: Float[Array, " n"]) -> Int[Array, ""]:
+    """A draw from the fewest tokens whose probabilities reach top_p, without sorting them.
+
+    A token is among those if the ones that rank above it sum to less. If it is not, neither is
+    any below it, so the next attempt is among the ones above.
+    """
+    probs, ids = jax.nn.softmax(logits), jnp.arange(len(logits))
+
+    def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        key, _, allowed = state
+        key, now = jax.random.split(key)
+        token = _categorical(now, jnp.where(allowed, logits, -jnp.inf))
+        return key, token, (logits > logits[token]) | (logits == logits[token]) & (ids < token)
+
+    first = attempt((key, ids[0], ids >= 0))
+    return lax.while_loop(lambda state: probs.sum(where=state[2]) >= top_p, attempt, first)[1]
+
+
+def _in_blocks(x: Float[Array, "*rows n"]) -> Float[Array, "*rows blocks size"]:
+    *rows, n = x.shape
+    padded = jnp.pad(x, [(0, 0)] * len(rows) + [(0, -n % BLOCK)], constant_values=-jnp.inf)
+    return padded.reshape(*rows, -1, BLOCK)

@@ -8,25 +8,31 @@ import numpy as np
 
 from transformer.console import progress
 from transformer.data.packing import pack
+from transformer.data.rows import Packed
 from transformer.decoding import shapes
 from transformer.tasks.next_token import NextToken
+from transformer.tasks.scoring import in_batches
 
 
 def log_probs(
     objective: NextToken, params: Any, sides: Sequence[Sequence[Sequence[int]]]
 ) -> list[float]:
     """Of each example's last side, given the others, in one full pass over packed rows."""
+
+    def by_sentence(batch: tuple[Packed, ...], _: object) -> np.ndarray:
+        real = batch[-1].segments > 0
+        losses = np.asarray(objective.losses(params, batch), np.float64)[real]
+        return -np.add.reduceat(losses, np.flatnonzero(batch[-1].positions[real] == 0))
+
     lengths = np.max([list(map(len, side)) for side in sides], axis=0)
     found = np.zeros(len(lengths))
     with progress("Scoring", len(lengths)) as advance:
         for length, indices in shapes.for_packing(lengths).items():
             rows, sums = pack([[side[i] for i in indices] for side in sides], length), []
-            for batch in shapes.in_batches(rows, range(len(rows)), length):
-                real = batch[-1].segments > 0
-                losses = np.asarray(objective.losses(params, batch), np.float64)[real]
-                sums.append(np.add.reduceat(losses, np.flatnonzero(batch[-1].positions[real] == 0)))
-                advance(len(sums[-1]))
-            found[np.take(indices, rows.plan.examples)] = -np.concatenate(sums)
+            for part in in_batches(by_sentence, rows, range(len(rows)), length):
+                sums.append(part)
+                advance(len(part))
+            found[np.take(indices, rows.plan.examples)] = np.concatenate(sums)
     return found.tolist()
 
 

@@ -14,12 +14,14 @@ from transformer.analysis import scores, significance
 from transformer.console import log, progress
 from transformer.data import labelled
 from transformer.data.labelled import FRAME, Example, LabelledRows
+from transformer.data.rows import Packed
 from transformer.data.tokens import Sentences
 from transformer.decoding import shapes
 from transformer.errors import UserError, require
 from transformer.models.encoder_only import TextClassifier
 from transformer.tasks.answers import Answers, longest_text
 from transformer.tasks.architecture import model_config
+from transformer.tasks.scoring import in_batches
 from transformer.tasks.task import Measured, Predictor, Spread, alone
 
 CHUNK = 10_000  # Lines that are packed together, and so held in memory.
@@ -130,15 +132,19 @@ class Classifier(Predictor):
         """In packed rows, each no longer than its texts need."""
         lengths, objective = np.diff(texts.bounds), Answers(self.model)
         found = np.zeros((len(lengths), len(self.labels)))
+
+        def of_texts(batch: tuple[Packed, Packed], _: object) -> tuple[np.ndarray, np.ndarray]:
+            text, numbers = batch
+            log_probs = np.asarray(objective.log_probs(self.params, text, numbers.positions))
+            return numbers.tokens[numbers.segments > 0], log_probs[numbers.segments > 0]
+
         with progress("Classifying", len(lengths)) as advance:
             for length, indices in shapes.for_packing(lengths).items():
                 # In place of its label, each text carries its number.
                 rows = LabelledRows.of(_chosen(texts, indices), indices, length)
-                for text, numbers in shapes.in_batches(rows, range(len(rows)), length):
-                    log_probs = objective.log_probs(self.params, text, numbers.positions)
-                    real = numbers.segments > 0
-                    found[numbers.tokens[real]] = np.asarray(log_probs)[real]
-                    advance(int(real.sum()))
+                for numbers, log_probs in in_batches(of_texts, rows, range(len(rows)), length):
+                    found[numbers] = log_probs
+                    advance(len(numbers))
         return found
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from transformer.console import progress
 from transformer.data.packing import pad
 from transformer.data.rows import Packed
 from transformer.data.tokens import Sentences
@@ -22,6 +21,7 @@ from transformer.decoding.strategies import Sampling
 from transformer.models.decoder_only import DecoderOnly, reading
 from transformer.tasks.language_model.model import NextInText, build_model
 from transformer.tasks.language_model.predictor import LanguageModel
+from transformer.tasks.scoring import by_row
 from transformer.tasks.task import Spread, alone
 
 
@@ -41,17 +41,10 @@ class NeuralLanguageModel(LanguageModel):
         stride = length + 1 - min(data.min_context, length)
         windows = Windows(text, length, stride, self.vocabulary.eos_id)
 
-        def of_rows(indices: Sequence[int]) -> list[np.ndarray]:
-            found: list[np.ndarray] = []
-            with progress("Scoring", len(indices)) as advance:
-                for batch in shapes.in_batches(windows, indices, length):
-                    losses = np.asarray(objective.losses(self.params, batch))
-                    losses = losses[: len(indices) - len(found)]
-                    found.extend(losses)
-                    advance(len(losses))
-            return found
+        def losses(batch: Any, own: list[int]) -> list[np.ndarray]:
+            return list(np.asarray(objective.losses(self.params, batch))[: len(own)])
 
-        rows = spread(of_rows, list(range(len(windows))))
+        rows = by_row(losses, windows, length, spread)
         fresh = np.diff(windows.starts(np.arange(len(rows))), prepend=-length)
         kept = [row[length - count :] for row, count in zip(rows, fresh, strict=True)]
         return np.concatenate(kept, dtype=np.float64)[: len(text.tokens)]

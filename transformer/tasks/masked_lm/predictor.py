@@ -1,14 +1,12 @@
 """A masked language model in use: filling blanks, and its loss on a text."""
 
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 from flax import linen as nn
 from jaxtyping import Bool, Float
 from ml_collections import ConfigDict
 
-from transformer.console import progress
 from transformer.data.labelled import FRAME
 from transformer.data.packing import pad
 from transformer.data.rows import Packed
@@ -20,6 +18,7 @@ from transformer.models.encoder_only import MaskedLanguageModel
 from transformer.tasks.answers import Answers, longest_text
 from transformer.tasks.architecture import model_config
 from transformer.tasks.masked_lm.masking import Framed, mask_id
+from transformer.tasks.scoring import by_row
 from transformer.tasks.task import Spread
 from transformer.tasks.text_predictor import TextPredictor
 
@@ -88,23 +87,14 @@ class MaskedModel(TextPredictor):
         asked = np.split(everywhere, np.searchsorted(everywhere, starts[:-1] + windows.length))
         width = shapes.length_for(max(map(len, asked)))
 
-        def of_rows(indices: Sequence[int]) -> list[np.ndarray]:
-            found: list[np.ndarray] = []
-            with progress("Scoring", len(indices)) as advance:
-                for [rows] in shapes.in_batches(Framed(windows, v), indices, length):
-                    own = indices[len(found) : len(found) + len(rows.tokens)]
-                    wanted = pad(
-                        [text.tokens[asked[i]].tolist() for i in own], len(rows.tokens), width
-                    )
-                    places = pad(
-                        [(asked[i] - starts[i] + 1).tolist() for i in own], len(rows.tokens), width
-                    )
-                    answers = Packed(wanted.tokens, wanted.segments, places.tokens)
-                    losses = np.asarray(objective.losses(self.params, (rows, answers)))
-                    found += [row[: len(asked[i])] for i, row in zip(own, losses, strict=False)]
-                    advance(len(own))
-            return found
+        def of_rows(batch: tuple[Packed], own: list[int]) -> list[np.ndarray]:
+            size = len(batch[0].tokens)
+            wanted = pad([text.tokens[asked[i]].tolist() for i in own], size, width)
+            places = pad([(asked[i] - starts[i] + 1).tolist() for i in own], size, width)
+            answers = Packed(wanted.tokens, wanted.segments, places.tokens)
+            found = np.asarray(objective.losses(self.params, (*batch, answers)))
+            return [row[: len(asked[i])] for i, row in zip(own, found, strict=False)]
 
         losses = np.zeros(len(hidden))
-        losses[hidden] = np.concatenate(spread(of_rows, list(range(len(windows)))))
+        losses[hidden] = np.concatenate(by_row(of_rows, Framed(windows, v), length, spread))
         return losses

@@ -1,0 +1,47 @@
+"""Running a model over rows that are only scored."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from transformer.console import progress
+from transformer.data.rows import Rows
+from transformer.decoding import shapes
+from transformer.tasks.task import Spread
+
+T = TypeVar("T")
+
+
+def in_batches(
+    score: Callable[[Any, list[int]], T], rows: Rows, indices: Sequence[int], length: int
+) -> Iterator[T]:
+    """`score(batch, its rows' indices)`, in order. Rows of padding give every batch one shape."""
+    tokens = 2048 if jax.default_backend() == "cpu" else 8192
+    size = shapes.rows_for(len(indices), tokens // length)
+
+    def one(first: int) -> T:
+        own = list(indices[first : first + size])
+        return score(rows.take(np.array(own + [-1] * (size - len(own)))), own)
+
+    # Two at a time: one keeps the device busy while the other is in Python or on a single core.
+    with ThreadPoolExecutor(2) as pool:
+        yield from pool.map(one, range(0, len(indices), size))
+
+
+def by_row(
+    score: Callable[[Any, list[int]], Sequence[T]], rows: Rows, length: int, spread: Spread
+) -> list[T]:
+    """A result for every row, from a `score` that gives one for each of its indices."""
+
+    def of_rows(indices: Sequence[int]) -> list[T]:
+        found: list[T] = []
+        with progress("Scoring", len(indices)) as advance:
+            for part in in_batches(score, rows, indices, length):
+                found.extend(part)
+                advance(len(part))
+        return found
+
+    return spread(of_rows, list(range(len(rows))))
