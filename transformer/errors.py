@@ -26,6 +26,13 @@ def require(condition: bool, message: str) -> None:
         raise UserError(message)
 
 
+def stripped(text: object, what: str) -> str:
+    """Text without the white space around it. From Python, None or a NaN may come in its place."""
+    if not isinstance(text, str):
+        raise UserError(f"{what} is {text!r:.60}, where text belongs.")
+    return text.strip()
+
+
 @contextlib.contextmanager
 def explains_memory(remedy: str) -> Iterator[None]:
     try:

@@ -71,7 +71,7 @@ def test_a_line_past_the_limit_is_named_and_the_output_is_left_alone(
         (["--top-k", "3"], "need --sample"),
         (["--sample", "--top-p", "0"], "top-p"),
         (["--length-penalty", "-1"], "length penalty"),
-        (["--config.model.norm=post"], "model.norm='post'"),
+        (["--config.model.norm=post"], "trained with 'pre'"),
         (["--config.decode.extra_length=-9"], "decode.extra_length"),
         (["--encoding", "utf8x"], "no encoding"),
         (["--input", "absent.txt"], "absent.txt"),

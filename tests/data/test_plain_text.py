@@ -69,7 +69,7 @@ def test_several_files_are_one_text_and_an_edit_is_noticed(tmp_path, capfd):
     [
         (" \n\n", {}, "is empty"),
         ("only one line", {}, "too few lines"),
-        (TEXT.encode("latin-1"), {}, "line 1, is not utf-8-sig"),
+        (TEXT.encode("latin-1"), {}, "line 1, is not UTF-8"),
         (TEXT, {"dev": "nowhere.txt"}, "There is no file"),
         (TEXT, {"test": "."}, "is a folder"),
         (TEXT, {"vocab_size": 4}, "at least 5"),

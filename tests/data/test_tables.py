@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import pytest
 
@@ -106,12 +107,19 @@ def test_json_lines_are_read_by_key(read, line):
         ("a.jsonl", '{"en": "a", "de": "b"}\n{"en": "a"}\n', "line 2, has the columns 'en'"),
         ("a.jsonl", '{"en": "a", "de": ["b"]}\n', "line 1, .* where text belongs"),
         ("a.jsonl", '{"en": "a", "de": "\\ud83d"}\n', "line 1, .* where text belongs"),
-        ("a.json", '[\n{"en": "a", "de": "b"}\n]\n', "line 1, is not a JSON object"),
+        ("a.json", '[\n{"en": "a", "de": "b"},\n', "neither one JSON array"),
+        ("a.json", '[{"en": "a", "de": "b"}, "c"]', "item 2, is not a JSON object"),
+        ("a.xlsx", "PK", "is a spreadsheet"),
     ],
 )
 def test_a_table_that_cannot_be_read_safely_is_refused(read, name, text, message):
     with pytest.raises(UserError, match=message):
         read(name, text)
+
+
+def test_a_json_array_is_read_as_its_lines_are(read):
+    records = [{"de": "Ja", "en": "Yes"}, {"translation": {"en": "No", "de": "Nein"}}]
+    assert read("a.json", "\n" + json.dumps(records, indent=2)) == [("Yes", "Ja"), ("No", "Nein")]
 
 
 @pytest.mark.parametrize(

@@ -330,7 +330,7 @@ def test_nothing_is_written_over(saved, tmp_path):
     folder = saved("gpt2")[0]
     import_model(folder, tmp_path / "run")
     for run in tmp_path / "run", folder, folder / "config.json":
-        with pytest.raises(UserError, match="is in use"):
+        with pytest.raises(UserError, match="is not empty"):
             import_model(folder, run)
     with pytest.raises(UserError, match="cannot be set on import"):
         import_model(folder, tmp_path / "other", {"model.norm": "post"})

@@ -141,6 +141,12 @@ def test_only_the_winner_is_scored_on_test(sweep, workdir):
     assert test["runs"] == winners
     assert test["bleu_by_seed"][1] == transformer.load(winners[1]).evaluate("test")["bleu"]
 
+    sweep(*GRID, "--report")
+    assert json.loads((workdir / "report.json").read_bytes())["test"] == test
+    set_scores(workdir / "learning_rate=0.01,seed=0", 98)
+    sweep(*GRID, "--report")
+    assert json.loads((workdir / "report.json").read_bytes())["test"] is None
+
 
 @pytest.mark.parametrize(
     ("words", "cause"),

@@ -106,7 +106,7 @@ def test_masking_follows_berts_recipe_however_the_batch_is_split(model):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("we see", "no .MASK."), ("[MASK]" * 1023, "context")]
+    ("text", "message"), [("we see", "no .MASK."), ("[MASK]" * 1023, "has room for")]
 )
 def test_a_text_that_cannot_be_filled_says_why(model, text, message):
     with pytest.raises(UserError, match=message):

@@ -78,3 +78,38 @@ def test_a_line_far_longer_than_any_in_training_is_translated(translator):
 def test_long_and_empty_pairs_are_scored_all_the_same(translator):
     scores = translator.score([("", "a"), ("a", ""), ("1 " * 40, "2 " * 40)])
     assert len(scores) == 3 and all(-np.inf < score < 0 for score in scores)
+
+
+def test_pairs_may_come_from_a_generator(translator, dev_pairs):
+    assert translator.score(iter(dev_pairs[:3])) == translator.score(dev_pairs[:3])
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda model: model.score(["ab", "cd"]), "Item 1 is 'ab'"),
+        (lambda model: model.score([("a", "b"), ("c", None)]), "Target 2 is None"),
+        (lambda model: model.translate(["a", float("nan")]), "Line 2 is nan"),
+        (lambda model: model.attention(["a"]), "where text belongs"),
+        (lambda model: model.evaluate("val"), "no split 'val'"),
+    ],
+)
+def test_mistakes_in_python_name_their_cause(translator, call, cause):
+    with pytest.raises(transformer.UserError, match=cause):
+        call(translator)
+
+
+def test_an_override_of_the_architecture_is_not_blamed_on_the_folder(trained_run):
+    with pytest.raises(transformer.UserError, match=r"model\.norm_kind cannot be changed"):
+        transformer.load(trained_run, overrides={"model.norm_kind": "rms"})
+
+
+def test_another_search_does_not_replace_saved_translations(run_copy, dev_pairs, tmp_path):
+    (tmp_path / "few.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in dev_pairs[:12]), "utf-8")
+    model, saved = transformer.load(run_copy), set()
+    for penalty in 0.6, 0.6000001:  # One name, by the settings alone.
+        model.translate_all = lambda lines, text=str(penalty), **_: [text] * len(lines)
+        saved.add(
+            model.evaluate(data=str(tmp_path / "few.tsv"), length_penalty=penalty)["translations"]
+        )
+    assert {(run_copy / name).read_text().split()[0] for name in saved} == {"0.6", "0.6000001"}

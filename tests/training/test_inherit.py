@@ -10,6 +10,8 @@ from tests.support import assert_trees_close, small_config
 from tests.tasks.encoders import EXAMPLES, encoder_config, write_table
 from transformer.config import with_changes
 from transformer.errors import UserError
+from transformer.sweeps import grid
+from transformer.sweeps.trials import plan
 from transformer.training.resolve import resolved
 
 STILL = {"optimizer__learning_rate": 1e-12, "train__steps": 1}  # The weights stay as they start.
@@ -87,3 +89,23 @@ def test_a_parent_that_is_not_there_is_refused_at_once(trained_run, tmp_path):
     ):
         with pytest.raises(UserError, match=message):
             resolved(with_changes(small_config(), {"train.init_from": str(parent)}))
+
+
+def test_a_field_that_the_parent_fixes_cannot_be_swept(trained_run, tmp_path):
+    config = small_config(train__init_from=str(trained_run))
+    assert len(plan(config, grid({"model.dropout": [0.1, 0.2]}), tmp_path, {})) == 2
+    with pytest.raises(UserError, match=r"model\.encoder_layers cannot be swept"):
+        plan(config, grid({"model.encoder_layers": [1, 4]}), tmp_path, {})
+
+
+def test_a_prefix_is_handed_on_only_for_the_same_languages(run_copy, table):
+    saved = json.loads((run_copy / "config.json").read_bytes())
+    saved["data"]["source_prefix"] = "to English: "
+    (run_copy / "config.json").write_text(json.dumps(saved))
+    config = small_config(train__init_from=str(run_copy), data__train=table)
+    assert resolved(config).data.source_prefix == "to English: "
+    config.data.update(source_lang="es", target_lang="fr")
+    with pytest.raises(UserError, match=r"Set data\.source_prefix to one for es to fr"):
+        resolved(config)
+    config.data.source_prefix = "to French: "
+    assert resolved(config).data.source_prefix == "to French: "

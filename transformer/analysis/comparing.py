@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,13 @@ from ml_collections import ConfigDict
 from transformer.analysis import scores, tables
 from transformer.analysis.comparison import SCORES, Comparison, Row
 from transformer.analysis.significance import System
-from transformer.config import flatten, validate, with_changes
+from transformer.config import flatten
 from transformer.console import log
 from transformer.data.corpora import is_generated
 from transformer.errors import UserError, require
 from transformer.runs import files
 from transformer.runs.folder import RunFolder
-from transformer.runs.loading import Run, load, split_run
+from transformer.runs.loading import Run, load, overridden, split_run
 from transformer.runs.metrics import read_metrics
 from transformer.tasks import find_task
 from transformer.tasks.translation import evaluation
@@ -71,7 +72,9 @@ def compare(
             _require_same_data(hashes, data or split)
             row.add(entry.name, {task.criterion: system.score} | figures)
             row.systems.append(system)
-            row.histories.append(read_metrics(entry.folder.metrics_path))
+            last = int(entry.checkpoint) if entry.checkpoint.isdecimal() else math.inf
+            history = read_metrics(entry.folder.metrics_path)
+            row.histories.append([line for line in history if line["step"] <= last])
     remark = f"Scored on {data or split}: {len(system.statistics):,} examples."
     remark += f" BLEU is {system.signature}" if isinstance(system, scores.Scored) else ""
     remarks = [remark, *caveats(entries[0].config)]
@@ -148,8 +151,7 @@ def _entry(run: Run, checkpoint: str | int, overrides: Mapping[str, Any]) -> Ent
     path, checkpoint = split_run(run, checkpoint)
     folder = RunFolder.open(path)
     folder.checkpoints.choose(checkpoint)
-    validate(config := with_changes(folder.config(), overrides))
-    return Entry(str(run), folder, str(checkpoint), config)
+    return Entry(str(run), folder, str(checkpoint), overridden(folder, overrides))
 
 
 def _check(entries: Sequence[Entry], split: str, data: str | None) -> None:

@@ -44,7 +44,10 @@ def learning_curves(comparison: Comparison) -> Figure:
             for history in row.histories:
                 points = [(line["step"], line[name]) for line in history if name in line]
                 marker = "o" if len(points) < 15 else None
-                axes.plot(*np.reshape(points, (-1, 2)).T, c=_colour(i), marker=marker, ms=3, lw=1)
+                # Another checkpoint of the same run lies under its line, and shows by being wider.
+                under = sum(h[:1] == history[:1] for above in rows[:i] for h in above.histories)
+                style: Any = {"marker": marker, "ms": 3 + 3 * under, "lw": 1 + 2.5 * under}
+                axes.plot(*np.reshape(points, (-1, 2)).T, c=_colour(i), **style)
         _dress(axes, "step", titles[name])
         axes.set_xlim(left=0)
         axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5], integer=True))

@@ -32,10 +32,8 @@ def differences(a: ConfigDict, b: ConfigDict) -> dict[str, tuple[Any, Any]]:
 
 def override(config: ConfigDict, name: str, value: Any) -> None:
     """Sets a field in place. Text is read as the field's type, and "None" unsets the field."""
-    known = flatten(config)
-    if name not in known:
-        elsewhere = [field for field in known if field.endswith("." + name.rpartition(".")[2])]
-        raise UserError(f"The config has no field {name}. {nearest(name, elsewhere or known)}")
+    if name not in flatten(config):
+        raise UserError(no_such_field(name, config))
     *groups, leaf = name.split(".")
     for group in groups:
         config = config[group]
@@ -44,6 +42,12 @@ def override(config: ConfigDict, name: str, value: Any) -> None:
         config[leaf] = _parse(value, kind) if isinstance(value, str) else value
     except (KeyError, TypeError, ValueError):
         raise UserError(f"{name} must be {_KINDS.get(kind, kind)}, not {value!r}.") from None
+
+
+def no_such_field(name: str, config: ConfigDict) -> str:
+    known, leaf = flatten(config), name.rpartition(".")[2]
+    elsewhere = [field for field in known if field.endswith("." + leaf)]
+    return f"The config has no field {name}. {nearest(name, elsewhere or known)}"
 
 
 def with_changes(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:

@@ -1,6 +1,7 @@
 """Config files: Python modules with a `get_config()`, named by a path or as a preset."""
 
 import contextlib
+import re
 import runpy
 import traceback
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from transformer.config.defaults import default_config
+from transformer.config.fields import no_such_field
 from transformer.errors import UserError, nearest
 
 _PACKAGE = Path(__file__).parent.parent
@@ -57,4 +60,6 @@ def _blamed_on(path: Path) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
         cause = " ".join(str(error.args[0] if isinstance(error, KeyError) else error).split())
+        if unknown := re.search('Key "(.+?)" does not exist', cause):  # Then it lists every field.
+            cause = no_such_field(unknown[1], default_config())
         raise UserError(f"{path}{lines[-1] if lines else ''}: {cause}") from error

@@ -8,15 +8,12 @@ from ml_collections import ConfigDict
 from transformer.config.defaults import default_config
 from transformer.config.derived import derived_sizes
 from transformer.config.fields import flatten
+from transformer.config.tasks import TASKS
 from transformer.errors import UserError, nearest, require
 
-# The tasks that each baseline can do. The Transformer does them all.
-BASELINES = {
-    **dict.fromkeys(("ngram", "bengio"), ("language_model",)),
-    **dict.fromkeys(("rnn", "lstm", "gru"), ("language_model", "translation")),
-}
+BASELINES = dict.fromkeys(name for kind in TASKS.values() for name in kind.baselines)
 CHOICES = {
-    "task": ("translation", "language_model", "masked_lm", "classification"),
+    "task": tuple(TASKS),
     "data.tokenizer": ("bpe", "characters", "words", "imported"),
     "model.architecture": ("transformer", *BASELINES),
     "model.smoothing": ("none", "add_k", "kneser_ney"),
@@ -78,7 +75,7 @@ def _check_field(name: str, value: object, *, optional: bool) -> None:
 
 def _check_architecture(config: ConfigDict) -> None:
     model = config.model
-    if tasks := BASELINES.get(model.architecture):
+    if tasks := [name for name, kind in TASKS.items() if model.architecture in kind.baselines]:
         require(
             config.task in tasks,
             f"model.architecture={model.architecture} is for {' and '.join(tasks)}, not for "

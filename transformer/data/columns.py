@@ -74,9 +74,9 @@ class Columns:
         wanted = self.chosen or " and ".join(self.languages)
         seen = ", ".join(repr(heading.strip()[:40]) for heading in headings)
         return UserError(
-            f"{where} has the columns {seen}, and it is not clear which are {wanted}. Set "
-            "data.source_lang and data.target_lang, or choose the source and the target with "
-            'data.columns, by name or counted from 1: "1,2".'
+            f"{where} has the columns {seen}, and it is not clear which are {wanted}. Choose the "
+            'source and the target with data.columns, by name or counted from 1: "1,2". To train '
+            "on other languages, set data.source_lang and data.target_lang."
         )
 
 

@@ -148,8 +148,8 @@ def _locate(data: ConfigDict, spec: str) -> specs.PairFiles:
 
 
 def _files(data: ConfigDict, split: str) -> specs.PairFiles | None:
-    if data[split]:
-        return _locate(data, data[split])
+    if spec := specs.of_split(data, split):
+        return _locate(data, spec)
     if data.train or data.corpus != CORPUS or split == "test":  # GLUE keeps the test labels.
         return None
     path = specs.plain_or_gzipped(corpora.root(data) / CORPUS / f"{split}.tsv")

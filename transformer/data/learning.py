@@ -48,7 +48,7 @@ def learn_vocabulary(
 
     key = text_hash, unit, size, SAMPLE, sentencepiece.__version__
     vocabulary = load_vocabulary(cached("vocabulary", key, write))
-    short = f", all that the text can fill of {size:,}" * (vocabulary.size < size)
+    short = f", all that the text can fill of {size:,}" * (vocabulary.size < size and unit == "bpe")
     log.info(f"Vocabulary: {vocabulary.size:,} pieces{short}.")
     return vocabulary
 

@@ -149,8 +149,8 @@ def _locate(data: ConfigDict, spec: str) -> TextFiles:
 
 def _files(data: ConfigDict, split: str) -> TextFiles | None:
     """None where the split is held out of the training text, or does not exist."""
-    if data[split]:
-        return _locate(data, data[split])
+    if spec := specs.of_split(data, split):
+        return _locate(data, spec)
     if data.train or not data.corpus:
         return None
     paths = text_corpora.files(data.corpus, corpora.root(data), split)

@@ -5,13 +5,21 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+from ml_collections import ConfigDict
+
 from transformer.data.columns import Columns
 from transformer.data.store import stamp
 from transformer.data.tables import read_table
 from transformer.data.text import read_lines
-from transformer.errors import UserError
+from transformer.errors import UserError, require
 
 Pair = tuple[str, str]
+
+
+def of_split(data: ConfigDict, split: str) -> str | None:
+    """The SPEC that the config gives for a split, if it gives one."""
+    require(split in ("train", "dev", "test"), f"There is no split {split!r}. Choose dev or test.")
+    return data[split]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -33,6 +33,8 @@ class Layout(NamedTuple):
 def read_table(path: Path, encoding: str, columns: Columns) -> Iterator[tuple[str, str]]:
     """The format goes by the extension: .csv; .jsonl, .ndjson or .json; anything else is TSV."""
     extension = Path(path.name.lower().removesuffix(".gz")).suffix
+    if extension in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise UserError(f"{path} is a spreadsheet. Save it as CSV, in UTF-8.")
     if extension in (".jsonl", ".ndjson", ".json"):
         return _read_records(path, encoding, columns)
     return _read_cells(path, encoding, columns, quoted=extension == ".csv")
@@ -163,14 +165,7 @@ def _may_mislead(first: list[str], rest: list[list[str]]) -> bool:
 
 def _read_records(path: Path, encoding: str, columns: Columns) -> Iterator[tuple[str, str]]:
     find = functools.lru_cache(lambda keys: columns.find(keys))
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if not line.strip():
-            continue
-        where = f"{path}, line {number:,},"
-        try:
-            record = json.loads(line, strict=False, parse_int=str, parse_float=str)
-        except json.JSONDecodeError:
-            record = None
+    for where, record in _records(path, encoding):
         if not isinstance(record, dict):
             example = json.dumps(dict.fromkeys(columns.languages, "..."))
             raise UserError(f"{where} is not a JSON object. Write one a line, like {example}.")
@@ -181,6 +176,24 @@ def _read_records(path: Path, encoding: str, columns: Columns) -> Iterator[tuple
             raise columns.in_doubt(where, list(record))
         values = list(record.values())
         yield _text(where, values[places[0]]), _text(where, values[places[1]])
+
+
+def _records(path: Path, encoding: str) -> Iterator[tuple[str, object]]:
+    """Each with its place. A file that is one array is read whole; JSON Lines are streamed."""
+    lines = ((n, line) for n, line in enumerate(read_lines(path, encoding), 1) if line.strip())
+    if next(filter(str.strip, read_lines(path, encoding)), "").lstrip().startswith("["):
+        records = _parsed("\n".join(line for _, line in lines))
+        if isinstance(records, list):
+            return ((f"{path}, item {n:,},", record) for n, record in enumerate(records, 1))
+        raise UserError(f"{path} is neither one JSON array nor an object a line. Check its end.")
+    return ((f"{path}, line {n:,},", _parsed(line)) for n, line in lines)
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text, strict=False, parse_int=str, parse_float=str)
+    except json.JSONDecodeError:
+        return None
 
 
 def _text(where: str, value: object) -> str:

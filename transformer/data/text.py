@@ -3,13 +3,14 @@
 import codecs
 import gzip
 import io
+import itertools
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from transformer.errors import UserError
+from transformer.errors import UserError, require, stripped
 
 # Bad bytes become NUL, which no text holds and UTF-16 read as UTF-8 is full of. One check then
 # finds both, on the right line; a decoder's own error comes a whole buffer early.
@@ -42,13 +43,22 @@ def stream_lines(binary: BinaryIO, encoding: str, name: str) -> Iterator[str]:
                 raise UserError(f"{name} ends its lines with CR alone. Save it with LF or CRLF.")
             yield unicodedata.normalize("NFC", line.rstrip("\r\n"))
     except UnicodeError:
+        expected = "UTF-8" if encoding == "utf-8-sig" else encoding
         raise UserError(
-            f"{name}, line {number:,}, is not {encoding} text. Save it as UTF-8, or set "
+            f"{name}, line {number:,}, is not {expected} text. Save it as UTF-8, or set "
             "data.encoding to what it is, as in --config.data.encoding=cp1252 or utf-16."
         ) from None
     finally:
         if not binary.closed:
             text.detach()
+
+
+def in_chunks(lines: Iterable[str], size: int) -> Iterator[tuple[int, list[str]]]:
+    """The number of each chunk's first line, and its lines, stripped."""
+    require(not isinstance(lines, str), "Give a list of lines, not one string: [text].")
+    texts = (stripped(line, f"Line {number:,}") for number, line in enumerate(lines, 1))
+    chunks = iter(lambda: list(itertools.islice(texts, size)), [])
+    return zip(itertools.count(1, size), chunks, strict=False)
 
 
 def one_line(text: str) -> str:

@@ -14,7 +14,7 @@ from transformer.config import differences, flatten, from_dict, validate
 from transformer.data.vocabulary import LOADERS, Vocabulary, load_vocabulary
 from transformer.errors import RunBusy, UserError, require
 from transformer.runs import files
-from transformer.runs.checkpoints import Checkpoints
+from transformer.runs.checkpoints import MANIFEST, Checkpoints
 
 FORMAT_VERSION = 1
 LOCK = ".lock"
@@ -47,11 +47,8 @@ class RunFolder:
     def open(cls, path: str | Path) -> "RunFolder":
         """A folder that must hold a run."""
         folder = cls(Path(path).expanduser())
-        require(
-            (folder.path / "run.json").is_file(),
-            f"{path} is not a run folder: "
-            + ("it has no run.json." if folder.path.exists() else "it does not exist."),
-        )
+        if not (folder.path / "run.json").is_file():
+            raise UserError(f"{path} is not a run folder: {_instead(folder.path)}")
         folder.record()
         return folder
 
@@ -189,12 +186,26 @@ class RunFolder:
 def meaning(config: ConfigDict, vocabulary: Vocabulary) -> dict[str, Any]:
     """What each checkpoint records, since arrays of the right shapes can mean something else."""
     fields = flatten(config).items()
-    chosen = {k: v for k, v in fields if k in MEANING or is_architecture(k)}
+    chosen = {k: v for k, v in fields if is_meaning(k)}
     return chosen | {"vocabulary": vocabulary.fingerprint}
+
+
+def is_meaning(name: str) -> bool:
+    return name in MEANING or is_architecture(name)
 
 
 def is_architecture(name: str) -> bool:
     return name.startswith("model.") and not _matches(name, NOT_ARCHITECTURE)
+
+
+def _instead(path: Path) -> str:
+    if not path.is_dir():
+        return "it is a file." if path.exists() else "it does not exist."
+    if (path / MANIFEST).exists():
+        return f"it is a checkpoint. Name it as RUN@{path.resolve().name}."
+    if inside := min(path.glob("*/run.json"), default=None):
+        return f"it holds runs, such as {inside.parent}."
+    return "it has no run.json."
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:

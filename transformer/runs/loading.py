@@ -8,12 +8,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from ml_collections import ConfigDict
 
-from transformer.config import validate, with_changes
+from transformer.config import differences, validate, with_changes
 from transformer.errors import UserError, require
 from transformer.models.stacking import unstack_layers
 from transformer.runs import arrays
-from transformer.runs.folder import RunFolder, meaning
+from transformer.runs.folder import RunFolder, is_meaning, meaning
 from transformer.runtime import prepare_runtime
 from transformer.tasks import find_task
 from transformer.tasks.task import Origin
@@ -36,8 +37,7 @@ def load(
     prepare_runtime()
     path, checkpoint = split_run(run, checkpoint)
     folder = RunFolder.open(path)
-    config, vocabulary = with_changes(folder.config(), overrides or {}), folder.vocabulary()
-    validate(config)
+    config, vocabulary = overridden(folder, overrides or {}), folder.vocabulary()
     steps, weights = read_weights(folder, checkpoint, meaning(config, vocabulary))
     # A counted model's arrays are 64 bits wide, and stay with NumPy.
     params = jax.tree.map(
@@ -45,6 +45,20 @@ def load(
     )
     origin = Origin(folder.path, steps, folder.record()["data_hashes"].get("dev"))
     return find_task(config.task).predictor(config, vocabulary, params, origin)
+
+
+def overridden(folder: RunFolder, overrides: Mapping[str, Any]) -> ConfigDict:
+    """A run's config, with changes that leave the meaning of its weights alone."""
+    saved = folder.config()
+    config = with_changes(saved, overrides)
+    for name, (trained, _) in differences(saved, config).items():
+        require(
+            not is_meaning(name),
+            f"{name} cannot be changed: the weights of {folder.path} were trained with "
+            f"{trained!r}. Leave it out, or train another run.",
+        )
+    validate(config)
+    return config
 
 
 def split_run(run: Run, checkpoint: str | int = "best") -> tuple[Path, str | int]:

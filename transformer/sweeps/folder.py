@@ -14,6 +14,7 @@ LOCKS = ".sweep"  # Made before anything else, so it also marks the folder as a 
 def check_folder(workdir: Path) -> None:
     require(not workdir.is_file(), f"{workdir} is a file. Give --workdir a folder.")
     present = sorted(path.name for path in workdir.glob("*"))
+    require("run.json" not in present, f"{workdir} is a run. Give --workdir a folder of its own.")
     # A copy may have lost its hidden files.
     is_sweep = (workdir / LOCKS).is_dir() or {"report.tex", "fields.png"} <= set(present)
     require(

@@ -90,6 +90,8 @@ def score_winner(ranking: Comparison, trials: Sequence[Trial]) -> Comparison:
 def save(ranking: Comparison, test: Comparison | None, workdir: Path) -> None:
     from transformer.analysis import plots
 
+    if not test and _was_tested(ranking, workdir / "report.json"):
+        return
     files.write_bytes(workdir / "report.json", (as_json(ranking, test) + "\n").encode())
     for name, style in TABLES.items():
         files.write_bytes(workdir / name, (ranking.render(style) + "\n").encode())
@@ -99,6 +101,15 @@ def save(ranking: Comparison, test: Comparison | None, workdir: Path) -> None:
 
 def as_json(ranking: Comparison, test: Comparison | None) -> str:
     return json.dumps(ranking.to_dict() | {"test": test.results[0] if test else None})
+
+
+def _was_tested(ranking: Comparison, path: Path) -> bool:
+    """Whether the saved report has this very ranking, and its winner's test score as well."""
+    try:
+        saved = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return False
+    return bool(saved.get("test")) and saved["rows"] == json.loads(as_json(ranking, None))["rows"]
 
 
 def _row(trial: Trial, axes: Sequence[str], fields: Sequence[str]) -> Row:

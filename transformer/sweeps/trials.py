@@ -107,8 +107,16 @@ def make_trial(
             {name: values.get(name, shown) for name, shown in point.axes.items()},
         )
         folder = RunFolder(workdir / _folder_name(point))
-        config = resolved(config, folder)
-    folder.check(config)
+        asked, config = config, resolved(config, folder)
+        if fixed := [name for name in inherit.replaced(asked, config) if name in point.changes]:
+            raise UserError(
+                f"{fixed[0]} cannot be swept: the weights of train.init_from "
+                f"({config.train.init_from}) fix it at {flatten(config)[fixed[0]]!r}."
+            )
+    try:
+        folder.check(config)
+    except UserError as error:
+        raise UserError(f"{error} If the sweep began with --config flags, repeat them.") from None
     return Trial(point, config, folder)
 
 

@@ -78,7 +78,7 @@ class Origin(NamedTuple):
 class Predictor:
     """A model with its weights and vocabulary. Each task's subclass adds what it can do."""
 
-    config: ConfigDict
+    config: ConfigDict = dataclasses.field(repr=False)
     vocabulary: Vocabulary = dataclasses.field(repr=False)
     params: Any = dataclasses.field(repr=False)
     origin: Origin | None = None

@@ -6,15 +6,15 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from transformer.config import flatten, override
+from transformer.config import default_config, differences, flatten, override
+from transformer.config.tasks import TASKS, TRANSLATES
 from transformer.console import log
 from transformer.data.vocabulary import Vocabulary
 from transformer.errors import require
 from transformer.runs.folder import RunFolder, is_architecture, meaning
 from transformer.runs.loading import read_weights, split_run
 
-# The one stack of a task that has no other, and what stands in for a part that a parent lacks.
-ONLY_STACK = {"language_model": "decoder", "masked_lm": "encoder", "classification": "encoder"}
+# What stands in for a part that a parent lacks.
 COUNTERPARTS = {"encoder": "decoder", "decoder": "encoder", "source": "target", "target": "source"}
 
 
@@ -31,20 +31,57 @@ def parent(config: ConfigDict) -> RunFolder:
     return folder
 
 
+def is_fixed(name: str) -> bool:
+    """By the weights or the vocabulary. Dropout, for one, is not."""
+    return is_architecture(name) or name in ("data.tokenizer", "data.vocab_size")
+
+
 def take_architecture(config: ConfigDict, source: ConfigDict) -> None:
-    """The fields that the weights and the vocabulary fix. Dropout stays as the config has it."""
+    require(
+        source.model.architecture != "ngram",
+        f"{config.train.init_from} is counted, so it has no weights to start from.",
+    )
     for name, value in flatten(source).items():
-        if is_architecture(name) or name in ("data.tokenizer", "data.vocab_size"):
+        if is_fixed(name):
             override(config, name, value)
-    if config.task != source.task and (stack := ONLY_STACK.get(source.task)):
-        config.model.encoder_layers = config.model.decoder_layers = source.model[f"{stack}_layers"]
+    if config.task != source.task and len(stacks := TASKS[source.task].stacks) == 1:
+        layers = source.model[f"{stacks[0]}_layers"]
+        config.model.encoder_layers = config.model.decoder_layers = layers
     if config.model.positions != "learned":  # With no table, rows may be of any length.
         config.model.max_positions = None
-    if config.task == source.task:
-        data = config.data
-        data.source_prefix = data.source_prefix or source.data.source_prefix
-        if data.train and not (data.source_lang or data.target_lang):
-            data.source_lang, data.target_lang = source.data.source_lang, source.data.target_lang
+
+
+def take_languages(config: ConfigDict, source: ConfigDict) -> None:
+    """For the user's own files, where they name none."""
+    data = config.data
+    if _translate(config, source) and data.train and not (data.source_lang or data.target_lang):
+        data.source_lang, data.target_lang = source.data.source_lang, source.data.target_lang
+
+
+def take_prefix(config: ConfigDict, source: ConfigDict) -> None:
+    """Once the languages are known, since a prefix may name them."""
+    data, theirs = config.data, source.data
+    if _translate(config, source) and theirs.source_prefix and not data.source_prefix:
+        require(
+            (data.source_lang, data.target_lang) == (theirs.source_lang, theirs.target_lang),
+            f"The prefix of {config.train.init_from}, {theirs.source_prefix!r}, is for "
+            f"{theirs.source_lang} to {theirs.target_lang}. Set data.source_prefix to one for "
+            f"{data.source_lang} to {data.target_lang}.",
+        )
+        data.source_prefix = theirs.source_prefix
+
+
+def replaced(asked: ConfigDict, config: ConfigDict) -> list[str]:
+    """The fields that were given one value, and have the parent's instead."""
+    changes = differences(asked, config).items()
+    return [name for name, (given, _) in changes if is_fixed(name) and given is not None]
+
+
+def warn_of_replaced(asked: ConfigDict, config: ConfigDict) -> None:
+    chosen, values = differences(default_config(), asked), flatten(config)
+    if names := [name for name in replaced(asked, config) if name in chosen]:
+        fields = ", ".join(f"{name}={values[name]}" for name in names)
+        log.warning(f"{config.train.init_from} fixes {fields}, whatever the config says.")
 
 
 def inherited_weights(
@@ -73,6 +110,10 @@ def inherited_weights(
         + (f" New weights in: {', '.join(dict.fromkeys(new))}." if new else "")
     )
     return params, {"run": str(folder.path.absolute()), "steps": list(steps)}
+
+
+def _translate(*configs: ConfigDict) -> bool:
+    return all(TASKS.get(config.task) == TRANSLATES for config in configs)
 
 
 def _name(path: tuple[Any, ...]) -> str:

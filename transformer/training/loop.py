@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 
 from transformer.console import log, progress
 from transformer.data.vocabulary import Vocabulary
-from transformer.errors import Interrupted
+from transformer.errors import Interrupted, require
 from transformer.models.stacking import stack_layers, unstack_layers
 from transformer.runs import arrays, files
 from transformer.runs.checkpoints import Notes
@@ -50,9 +50,13 @@ def train_and_evaluate(
 
     `on_metrics` is given each line as it is logged, and can end the run by raising.
     """
+    require(
+        isinstance(config, ConfigDict), "Give a config, as transformer.config.load_config does."
+    )
     prepare_runtime()
     folder = RunFolder(Path(workdir).expanduser())
-    config = resolved(config, folder)
+    asked, config = config, resolved(config, folder)
+    inherit.warn_of_replaced(asked, config)
     mesh = make_mesh(config.mesh)
     folder.check(config)
     with failures.explained(config, folder.path), contextlib.ExitStack() as held:

@@ -13,13 +13,16 @@ from transformer.training import inherit
 
 def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
     """A valid copy in which every field that follows from others has its value."""
-    config = copy.deepcopy(config)
+    config, source = copy.deepcopy(config), None
     if config.train.init_from:
         # A run that has begun no longer needs its parent.
-        source = folder if folder and folder.is_used() else inherit.parent(config)
-        inherit.take_architecture(config, source.config())
+        source = (folder if folder and folder.is_used() else inherit.parent(config)).config()
+        inherit.take_architecture(config, source)
+        inherit.take_languages(config, source)
     validate(config)
     find_task(config.task).resolve(config.data)
+    if source:
+        inherit.take_prefix(config, source)
     model, optimizer, train = config.model, config.optimizer, config.train
     model.update(derived_sizes(config))
     if optimizer.learning_rate is None:

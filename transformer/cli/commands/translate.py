@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from pathlib import Path
 from typing import Any
 
 from transformer.cli import arguments, streams
@@ -28,6 +29,11 @@ def run(args: argparse.Namespace) -> None:
         args.sample or sampling == Sampling(), "--temperature, --top-k and --top-p need --sample."
     )
     require(not (args.sample and args.beam_size), "Choose one of --sample and --beam-size.")
+    for run in args.run[1:]:
+        require(
+            Path(run).expanduser().is_dir() or "@" in run,
+            f"{run} is not a run folder. The text comes from standard input, or --input FILE.",
+        )
     translator = arguments.load_run(args, "translate")
     if args.input and args.input.is_file():  # A bad line near the end is refused now.
         for _ in translator.encode_chunks(streams.input_lines(args)):

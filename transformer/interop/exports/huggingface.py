@@ -24,7 +24,8 @@ def translate(lines, beam_size={decode.beam_size}):
     sources = tokenizer([{prefix!r} + line for line in lines], padding=True, return_tensors="pt")
     limit = sources.input_ids.shape[1] + 1 + {decode.extra_length}
     outputs = model.generate(**sources, num_beams=beam_size, max_length=limit)
-    return tokenizer.batch_decode(outputs, skip_special_tokens=True)
+    texts = tokenizer.batch_decode(outputs, skip_special_tokens=True)
+    return [text if line.strip() else "" for line, text in zip(lines, texts)]
 ```
 """
 

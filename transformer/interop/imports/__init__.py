@@ -15,9 +15,10 @@ from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family
 from transformer.interop.imports.tokenizer import read_vocabulary
 from transformer.runs.creation import write_finished_run
-from transformer.runs.folder import LOCK, RunFolder, is_architecture
+from transformer.runs.folder import LOCK, RunFolder
 from transformer.tasks import find_task
 from transformer.tasks.task import Objective
+from transformer.training.inherit import is_fixed
 from transformer.training.layout import count_parameters, parameter_axes
 from transformer.training.resolve import resolved
 
@@ -67,6 +68,10 @@ def next_command(config: ConfigDict, run: Path) -> str:
 
 def _recognise(checkpoint: Checkpoint) -> tuple[Family, str]:
     kind, classes = checkpoint.settings.get("model_type"), checkpoint.settings.get("architectures")
+    require(
+        bool(kind),
+        f"{checkpoint.name} is not a Hugging Face model: its config.json has no model_type.",
+    )
     family = FAMILIES.get(str(kind))
     if family and (name := classes[0] if classes else next(iter(family.tasks))) in family.tasks:
         return family, family.tasks[name]
@@ -86,7 +91,7 @@ def _config(fields: dict[str, Any], overrides: dict[str, Any]) -> ConfigDict:
 
 def _check_overrides(overrides: dict[str, Any]) -> None:
     for name in overrides:
-        fixed = name in ("task", "data.tokenizer", "data.vocab_size") or is_architecture(name)
+        fixed = name == "task" or is_fixed(name)
         require(
             name not in flatten(default_config()) or not (fixed or name.startswith("train.")),
             f"{name} cannot be set on import. To train the model further, import it and name it "
@@ -101,4 +106,4 @@ def _check_free(folder: RunFolder) -> None:
         free = "imported" in folder.record() and not folder.is_used()
     else:
         free = not path.is_file() and all(p.name == LOCK for p in path.glob("*"))
-    require(free, f"{path} is in use. Nothing was touched. Import into a new or empty folder.")
+    require(free, f"{path} is not empty. Nothing was touched. Import into a new or empty folder.")

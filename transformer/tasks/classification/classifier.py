@@ -1,7 +1,6 @@
 """A classifier in use: text in, labels and their probabilities out."""
 
 import functools
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,9 +14,10 @@ from transformer.console import log, progress
 from transformer.data import labelled
 from transformer.data.labelled import FRAME, Example, LabelledRows
 from transformer.data.rows import Packed
+from transformer.data.text import in_chunks
 from transformer.data.tokens import Sentences
 from transformer.decoding import shapes
-from transformer.errors import UserError, require
+from transformer.errors import UserError
 from transformer.models.encoder_only import TextClassifier
 from transformer.tasks.answers import Answers, longest_text
 from transformer.tasks.architecture import model_config
@@ -54,16 +54,13 @@ class Classifier(Predictor):
         self, lines: Iterable[str], *, truncate: bool = False, chunk: int = CHUNK
     ) -> Iterator[Labelled]:
         """Each line's result in turn. One that is too long is refused, unless it may be cut."""
-        require(not isinstance(lines, str), "Give a list of lines, not a string: classify([text]).")
-        lines, most = iter(lines), longest_text(self.config)
-        for first in itertools.count(1, chunk):
-            if not (texts := [line.strip() for line in itertools.islice(lines, chunk)]):
-                return
+        most = longest_text(self.config)
+        for first, texts in in_chunks(lines, chunk):
             encoded, lengths = labelled.encode(texts, self.vocabulary, most)
             if not truncate and lengths[i := int(np.argmax(lengths > most))] > most:
                 raise UserError(
-                    f"Line {first + i:,} has {lengths[i] - FRAME:,} tokens, and the model's "
-                    f"context is {most - FRAME:,}. Split it, or label its start with --truncate."
+                    f"Line {first + i:,} has {lengths[i] - FRAME:,} tokens, and the model "
+                    f"has room for {most - FRAME:,}. Split it, or label its start with --truncate."
                 )
             for text, row in zip(texts, np.exp(self._log_probs(encoded)), strict=True):
                 probabilities = dict(zip(self.labels, row.tolist(), strict=True))

@@ -13,7 +13,7 @@ from transformer.console import log
 from transformer.data.plain_text import Prepared
 from transformer.data.tokens import Sentences
 from transformer.decoding.strategies import Sampling
-from transformer.errors import UserError, require
+from transformer.errors import UserError, require, stripped
 from transformer.tasks.language_model.predictor import LanguageModel
 from transformer.tasks.task import Spread, alone
 
@@ -37,6 +37,8 @@ class CountedLanguageModel(LanguageModel):
 
     def probability(self, token: str, context: str = "") -> float:
         """P(token | context), the context being the start of a line."""
+        texts = [stripped(token, "The token"), stripped(context, "The context")]
+        self._warn_of_unknown(texts, "the token and its context")
         ids, before = self.vocabulary.encode([token, context])
         require(len(ids) == 1, f"{token!r} is {len(ids)} tokens, not one.")
         return float(self.model.distribution(before)[ids[0]])

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from transformer.data import plain_text
 from transformer.data.tokens import Sentences
 from transformer.decoding.strategies import Sampling
-from transformer.errors import require
+from transformer.errors import require, stripped
 from transformer.tasks.language_model.spelling import spelt
 from transformer.tasks.task import Spread, alone
 from transformer.tasks.text_predictor import TextPredictor
@@ -70,7 +70,7 @@ class LanguageModel(TextPredictor):
         """No start token is added, as none is in training. An empty prompt is a text's opening."""
         vocabulary = self.vocabulary
         require(
-            not any(unicodedata.category(x) == "Cs" for x in prompt),
+            not any(unicodedata.category(x) == "Cs" for x in stripped(prompt, "The prompt")),
             "The prompt is not UTF-8 text. Check the terminal's encoding.",
         )
         if plain_text.line_end(vocabulary) == vocabulary.eos_id:

@@ -57,7 +57,7 @@ class MaskedModel(TextPredictor):
         ids[-1], most = v.eos_id, longest_text(self.config)
         require(
             len(ids) <= most,
-            f"The text has {len(ids) - FRAME:,} tokens, and the model's context is "
+            f"The text has {len(ids) - FRAME:,} tokens, and the model has room for "
             f"{most - FRAME:,}. Shorten it.",
         )
         row = pad([ids], 1, shapes.length_for(len(ids)))

@@ -14,7 +14,7 @@ from transformer.analysis.attention import AttentionMaps, Heads
 from transformer.data.packing import pad
 from transformer.data.rows import Packed
 from transformer.decoding.shapes import length_for
-from transformer.errors import require
+from transformer.errors import require, stripped
 from transformer.models.transformer import Transformer
 from transformer.tasks.translation.translator import Translator
 
@@ -31,7 +31,7 @@ def attention_maps(translator: Translator, source: str, target: str | None = Non
         "Attention by layer and head needs a Transformer, not "
         f"model.architecture={translator.config.model.architecture}.",
     )
-    require(bool(source.strip()), "The source is empty. Give a sentence.")
+    require(bool(stripped(source, "The source")), "The source is empty. Give a sentence.")
     require(
         not re.search("[\ud800-\udfff]", source + (target or "")),
         "The text holds bytes that are not UTF-8. Check the terminal's encoding.",

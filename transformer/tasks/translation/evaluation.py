@@ -1,5 +1,6 @@
 """Scoring a translator on pairs: the figures that training logs, and the full report."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -63,10 +64,11 @@ def report(
     if compound_split:
         result["compound_split_bleu"] = scores.compound_split_bleu(outputs, references)
     if translator.origin:
-        name = f"{'data' if data else split}-{result['data_hash'][:8]}-{_steps(result['steps'])}"
-        name += f"-beam{beams}-penalty{alpha:g}.txt"
-        text = "".join(line + "\n" for line in outputs)
-        result["translations"] = save_beside_run(translator.origin.folder, name, text.encode())
+        text = "".join(line + "\n" for line in outputs).encode()
+        # Named by its content too, so that a search with other settings replaces nothing.
+        name = f"{'data' if data else split}-{hashlib.sha256(text).hexdigest()[:8]}"
+        name += f"-{_steps(result['steps'])}-beam{beams}-penalty{alpha:g}.txt"
+        result["translations"] = save_beside_run(translator.origin.folder, name, text)
     return result
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,12 +9,13 @@ from flax import linen as nn
 
 from transformer.console import log, progress
 from transformer.data.imported import target_encoder
+from transformer.data.text import in_chunks
 from transformer.decoding.lane import Found, Request
 from transformer.decoding.scheduler import Scheduler
 from transformer.decoding.search import Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling, Strategy, beam_search
-from transformer.errors import TrainingFailed, UserError
+from transformer.errors import TrainingFailed, UserError, stripped
 from transformer.tasks import likelihood
 from transformer.tasks.next_token import NextToken
 from transformer.tasks.task import Measured, Predictor, Spread, alone
@@ -90,10 +90,11 @@ class Translator(Predictor):
             strategy = dataclasses.replace(sampling, beams=n_best)
         scheduler = self._scheduler(strategy, alpha, batch_size)
         for first, texts, sources in self.encode_chunks(lines, chunk, max_tokens):
+            self._check_capitals(texts, first)
             requests = {
                 i: Request(source, len(source) + decode.extra_length, (seed % 2**32, first + i))
                 for i, source in enumerate(sources)
-                if texts[i].strip()
+                if texts[i]
             }
             with progress("Translating", len(requests)) as advance:
                 results = scheduler.run(list(requests.values()), advance)
@@ -112,7 +113,7 @@ class Translator(Predictor):
             decode.length_penalty if length_penalty is None else length_penalty,
         )
 
-    def score(self, pairs: Pairs, first_line: int = 1) -> list[float]:
+    def score(self, pairs: Iterable[tuple[str, str]], first_line: int = 1) -> list[float]:
         """log P(target | source) of each pair, in nats, with the end of sentence."""
         if self.others:
             raise UserError("An ensemble only translates. Score with one run at a time.")
@@ -153,23 +154,18 @@ class Translator(Predictor):
         self, lines: Iterable[str], chunk: int = CHUNK, max_tokens: int | None = None
     ) -> Iterator[tuple[int, list[str], list[list[int]]]]:
         """The number of each chunk's first line, its lines, and their ids."""
-        if isinstance(lines, str):
-            raise UserError("Give a list of lines, not one string: translate([text]).")
-        lines, prefix = iter(lines), self.config.data.source_prefix
-        for first in itertools.count(1, chunk):
-            if not (texts := list(itertools.islice(lines, chunk))):
-                return
-            prefixed = [prefix + text.strip() for text in texts]
-            yield (
-                first,
-                texts,
-                self._ended(self.vocabulary.encode(prefixed), max_tokens or self.max_input, first),
-            )
+        prefix, most = self.config.data.source_prefix, max_tokens or self.max_input
+        for first, texts in in_chunks(lines, chunk):
+            encoded = self.vocabulary.encode([prefix + text for text in texts])
+            yield first, texts, self._ended(encoded, most, first)
 
-    def encode_pairs(self, pairs: Pairs, first: int = 1) -> tuple[list[list[int]], list[list[int]]]:
+    def encode_pairs(
+        self, pairs: Iterable[tuple[str, str]], first: int = 1
+    ) -> tuple[list[list[int]], list[list[int]]]:
         """The ids of the sources and of the targets, each with its end of sentence."""
-        sources = [self.config.data.source_prefix + source.strip() for source, _ in pairs]
-        targets = target_encoder(self.vocabulary)([target.strip() for _, target in pairs])
+        checked = [_pair(pair, number) for number, pair in enumerate(pairs, first)]
+        sources = [self.config.data.source_prefix + source for source, _ in checked]
+        targets = target_encoder(self.vocabulary)([target for _, target in checked])
         return (
             self._ended(self.vocabulary.encode(sources), MAX_SCORED, first),
             self._ended(targets, MAX_SCORED, first),
@@ -195,6 +191,20 @@ class Translator(Predictor):
         text = self.vocabulary.decode([found.tokens])[0].replace("\n", " ").replace("\r", " ")
         return Hypothesis(text, found.score, found.log_prob, found.tokens)
 
+    def _check_capitals(self, texts: Sequence[str], first: int) -> None:
+        numbers = [number for number, text in enumerate(texts, first) if text != text.lower()]
+        if numbers and self.origin and self._is_lower_case:
+            log.warning(
+                f"Line {numbers[0]:,} has capitals, which this model never saw and will garble. "
+                "Write the input as its training text was: in lower case"
+                + (", with spaces around punctuation." if self.config.data.tokenized else ".")
+            )
+
+    @functools.cached_property
+    def _is_lower_case(self) -> bool:
+        pieces = self.vocabulary.pieces(list(range(self.vocabulary.size)))
+        return all(piece == piece.lower() for piece in pieces if not piece.startswith("<"))
+
     def _check_endings(self, results: Sequence[tuple[int, Request, list[Found]]]) -> None:
         if broken := [number for number, _, found in results if not found]:
             raise TrainingFailed(
@@ -206,3 +216,9 @@ class Translator(Predictor):
                 f"{len(cut):,} of the translations were ended at the input's length plus "
                 f"decode.extra_length, the first in line {cut[0]:,}."
             )
+
+
+def _pair(pair: Any, number: int) -> tuple[str, str]:
+    if isinstance(pair, str) or len(pair) != 2:
+        raise UserError(f"Give a list of (source, target) pairs. Item {number:,} is {pair!r:.60}.")
+    return stripped(pair[0], f"Source {number:,}"), stripped(pair[1], f"Target {number:,}")
