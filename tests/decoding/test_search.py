@@ -93,7 +93,7 @@ def test_draws_follow_their_distribution(sampling, expected):
     np.testing.assert_allclose(np.bincount(tokens, minlength=4) / 20_000, expected, atol=0.012)
 
 
-@pytest.mark.parametrize(("top_k", "top_p"), [(0, 1), (0, 0.6), (0, 1e-9), (150, 0.8)])
+@pytest.mark.parametrize(("top_k", "top_p"), [(0, 1), (0, 0.6), (0, 1e-60), (150, 0.8)])
 def test_draws_over_several_blocks_follow_the_sorted_definition(top_k, top_p):
     probs = np.random.default_rng(0).integers(0, 6, 400) ** 3.0  # With ties, and zeros.
     probs[128:256] = 0

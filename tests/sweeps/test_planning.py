@@ -6,9 +6,10 @@ import pytest
 from tests.support import small_config
 from transformer import UserError
 from transformer.config import load_config
-from transformer.sweeps import LogUniform, Uniform, draws, grid, seeds, variants
+from transformer.sweeps import LogUniform, Uniform, configs, draws, grid, seeds, variants
 from transformer.sweeps.files import load_sweep, parse_grid
 from transformer.sweeps.trials import plan
+from transformer.training.resolve import resolved
 
 RATE = "optimizer.learning_rate"
 
@@ -21,6 +22,13 @@ def test_a_product_tries_every_combination_and_a_sum_each_in_turn(tmp_path):
     sweep = (variants({"base": {}}) + grid({"model.d_ff": np.array([8, 16])})) * seeds(2)
     expected = [f"{x},seed={seed}" for x in ("base", "d_ff=8", "d_ff=16") for seed in (0, 1)]
     assert names(sweep, tmp_path) == expected
+
+
+def test_config_files_as_variants_are_those_configs(tmp_path):
+    files = {name: f"baselines/ptb_{name}" for name in ("lstm", "ngram")}
+    base = load_config("baselines/ptb_transformer")
+    trials = plan(base, configs(base, files), tmp_path, {})
+    assert [t.config for t in trials] == [resolved(load_config(file)) for file in files.values()]
 
 
 def test_one_value_spelt_twice_is_one_trial(tmp_path):

@@ -10,7 +10,7 @@ from tests.support import assert_trees_close, small_config
 from tests.tasks.encoders import EXAMPLES, encoder_config, write_table
 from transformer.config import with_changes
 from transformer.errors import UserError
-from transformer.sweeps import grid
+from transformer.sweeps import grid, variants
 from transformer.sweeps.trials import plan
 from transformer.training.resolve import resolved
 
@@ -96,6 +96,8 @@ def test_a_field_that_the_parent_fixes_cannot_be_swept(trained_run, tmp_path):
     assert len(plan(config, grid({"model.dropout": [0.1, 0.2]}), tmp_path, {})) == 2
     with pytest.raises(UserError, match=r"model\.encoder_layers cannot be swept"):
         plan(config, grid({"model.encoder_layers": [1, 4]}), tmp_path, {})
+    tuned = {"train.init_from": str(trained_run), "model.d_model": 512}  # As `configs` gives it.
+    assert len(plan(small_config(), variants({"new": {}, "tuned": tuned}), tmp_path, {})) == 2
 
 
 def test_a_prefix_is_handed_on_only_for_the_same_languages(run_copy, table):

@@ -19,6 +19,8 @@ from transformer.errors import UserError
 HEAD_ROWS = 20  # A header is looked for in so many rows that are not blank.
 QUOTES_ARE_TEXT = "In a TSV, quotes are text. If a spreadsheet added them, name the file .csv."
 
+_parse = functools.partial(json.loads, strict=False, parse_int=str, parse_float=str)
+
 Row = tuple[int, list[str]]  # The line number and the cells.
 
 
@@ -179,21 +181,22 @@ def _read_records(path: Path, encoding: str, columns: Columns) -> Iterator[tuple
 
 
 def _records(path: Path, encoding: str) -> Iterator[tuple[str, object]]:
-    """Each with its place. A file that is one array is read whole; JSON Lines are streamed."""
-    lines = ((n, line) for n, line in enumerate(read_lines(path, encoding), 1) if line.strip())
-    if next(filter(str.strip, read_lines(path, encoding)), "").lstrip().startswith("["):
-        records = _parsed("\n".join(line for _, line in lines))
-        if isinstance(records, list):
-            return ((f"{path}, item {n:,},", record) for n, record in enumerate(records, 1))
-        raise UserError(f"{path} is neither one JSON array nor an object a line. Check its end.")
-    return ((f"{path}, line {n:,},", _parsed(line)) for n, line in lines)
-
-
-def _parsed(text: str) -> object:
-    try:
-        return json.loads(text, strict=False, parse_int=str, parse_float=str)
-    except json.JSONDecodeError:
-        return None
+    """Each with its place. An array of objects is read whole; JSON Lines are streamed."""
+    opening = itertools.islice(filter(str.strip, read_lines(path, encoding)), 2)
+    if re.match(r"\s*\[\s*\{", "".join(opening)):
+        try:
+            records = _parse("\n".join(read_lines(path, encoding)))
+        except json.JSONDecodeError as error:
+            raise UserError(f"{path} is not valid JSON. {error}.") from None
+        yield from ((f"{path}, item {n:,},", record) for n, record in enumerate(records, 1))
+        return
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if line.strip():
+            try:
+                record = _parse(line)
+            except json.JSONDecodeError:
+                record = None
+            yield f"{path}, line {number:,},", record
 
 
 def _text(where: str, value: object) -> str:

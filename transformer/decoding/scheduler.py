@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from transformer.decoding import shapes
 from transformer.decoding.lane import Found, Lane, Outcomes, Request
 from transformer.decoding.search import Search
 from transformer.errors import explains_memory
+from transformer.threads import as_here, cores
 
 
 class Sizes(NamedTuple):
@@ -23,7 +23,7 @@ class Sizes(NamedTuple):
 
 
 # A step's operations are too small to share well among cores, so each core has a batch of its own.
-CPU = Sizes(lanes=min(8, os.cpu_count() or 1), beams=128, slots=2**13, refills=4)
+CPU = Sizes(lanes=min(8, cores()), beams=128, slots=2**13, refills=4)
 ACCELERATOR = Sizes(lanes=1, beams=2048, slots=2**18, refills=4)
 
 
@@ -85,11 +85,12 @@ def _side_by_side(lanes: Sequence[Iterator[Outcomes]]) -> Iterator[Outcomes]:
     if len(lanes) == 1:
         yield from lanes[0]
         return
+    take_turn = as_here(lambda lane: next(lane, None))
     with futures.ThreadPoolExecutor(len(lanes)) as pool:
-        turns = {pool.submit(next, lane, None): lane for lane in lanes}
+        turns = {pool.submit(take_turn, lane): lane for lane in lanes}
         while turns:
             for turn in futures.wait(turns, return_when=futures.FIRST_COMPLETED).done:
                 lane = turns.pop(turn)
                 if (outcomes := turn.result()) is not None:
-                    turns[pool.submit(next, lane, None)] = lane
+                    turns[pool.submit(take_turn, lane)] = lane
                     yield outcomes

@@ -132,6 +132,7 @@ def _nucleus(top_p: float, key: PRNGKeyArray, logits: Float[Array, " n"]) -> Int
     A token is among those if the ones that rank above it sum to less. If it is not, neither is
     any below it, so the next attempt is among the ones above.
     """
+    top_p = max(top_p, 1e-30)  # In float32 it could be 0, which no sum is less than.
     probs, ids = jax.nn.softmax(logits), jnp.arange(len(logits))
 
     def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:

@@ -108,7 +108,9 @@ def make_trial(
         )
         folder = RunFolder(workdir / _folder_name(point))
         asked, config = config, resolved(config, folder)
-        if fixed := [name for name in inherit.replaced(asked, config) if name in point.changes]:
+        # A variant that names a parent is meant to have that parent's model.
+        swept = point.axes if "train.init_from" in point.changes else point.changes
+        if fixed := [name for name in inherit.replaced(asked, config) if name in swept]:
             raise UserError(
                 f"{fixed[0]} cannot be swept: the weights of train.init_from "
                 f"({config.train.init_from}) fix it at {flatten(config)[fixed[0]]!r}."

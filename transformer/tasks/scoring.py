@@ -11,6 +11,7 @@ from transformer.console import progress
 from transformer.data.rows import Rows
 from transformer.decoding import shapes
 from transformer.tasks.task import Spread
+from transformer.threads import as_here
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ def in_batches(
 
     # Two at a time: one keeps the device busy while the other is in Python or on a single core.
     with ThreadPoolExecutor(2) as pool:
-        yield from pool.map(one, range(0, len(indices), size))
+        yield from pool.map(as_here(one), range(0, len(indices), size))
 
 
 def by_row(

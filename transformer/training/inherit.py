@@ -54,14 +54,14 @@ def take_architecture(config: ConfigDict, source: ConfigDict) -> None:
 def take_languages(config: ConfigDict, source: ConfigDict) -> None:
     """For the user's own files, where they name none."""
     data = config.data
-    if _translate(config, source) and data.train and not (data.source_lang or data.target_lang):
+    if _alike(config, source) and data.train and not (data.source_lang or data.target_lang):
         data.source_lang, data.target_lang = source.data.source_lang, source.data.target_lang
 
 
 def take_prefix(config: ConfigDict, source: ConfigDict) -> None:
     """Once the languages are known, since a prefix may name them."""
     data, theirs = config.data, source.data
-    if _translate(config, source) and theirs.source_prefix and not data.source_prefix:
+    if _alike(config, source) and theirs.source_prefix and not data.source_prefix:
         require(
             (data.source_lang, data.target_lang) == (theirs.source_lang, theirs.target_lang),
             f"The prefix of {config.train.init_from}, {theirs.source_prefix!r}, is for "
@@ -112,8 +112,9 @@ def inherited_weights(
     return params, {"run": str(folder.path.absolute()), "steps": list(steps)}
 
 
-def _translate(*configs: ConfigDict) -> bool:
-    return all(TASKS.get(config.task) == TRANSLATES for config in configs)
+def _alike(config: ConfigDict, source: ConfigDict) -> bool:
+    both_translate = TASKS.get(config.task) == TASKS[source.task] == TRANSLATES
+    return both_translate or config.task == source.task
 
 
 def _name(path: tuple[Any, ...]) -> str:

@@ -1,0 +1,14 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+
+from transformer.threads import as_here
+
+
+def test_a_worker_has_the_callers_precision_and_then_its_own():
+    def precision():
+        return jax.default_matmul_precision.value
+
+    with jax.default_matmul_precision("highest"), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(as_here(precision)).result() == "highest"
+        assert pool.submit(precision).result() is None

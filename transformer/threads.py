@@ -1,0 +1,30 @@
+"""Running JAX from several threads."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import jax
+
+P = ParamSpec("P")
+T = TypeVar("T")
+SETTINGS = jax.default_matmul_precision, jax.default_device, jax.debug_nans
+
+
+def cores() -> int:
+    """Those that this process may use: a cluster's job has only some of its machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def as_here(f: Callable[P, T]) -> Callable[P, T]:
+    """For another thread, which would not see the caller's `with jax.default_device(...)`."""
+    values = [setting.value for setting in SETTINGS]
+
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        with contextlib.ExitStack() as held:
+            for setting, value in zip(SETTINGS, values, strict=True):
+                held.enter_context(setting(value))
+            return f(*args, **kwargs)
+
+    return call
