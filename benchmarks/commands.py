@@ -29,7 +29,7 @@ class Case(NamedTuple):
     run: str
     size: str
     arguments: list[str] | None  # After the run; OUT is a new path. None: there is no such command.
-    call: Callable[[Any, Path], object]  # Of the loaded model, and a new path.
+    call: Callable[[Any, Path], object] | None  # Of the loaded model, and a new path.
 
 
 def cases(corpora: Path, scratch: Path) -> Iterator[Case]:
@@ -74,6 +74,11 @@ def cases(corpora: Path, scratch: Path) -> Iterator[Case]:
     for run, kind in itertools.product((quick, "t5"), ("ctranslate2", "huggingface")):
         flags = ["--format", kind, "--output", "OUT"]
         yield Case("export", run, kind, flags, functools.partial(_export, kind))
+    for name, size in (
+        ("google-t5/t5-small", "61M weights"),
+        ("openai-community/gpt2", "124M weights"),
+    ):
+        yield Case("import", name, size, ["OUT"], None)
     for run, most in ("shakespeare_quick", 5000), ("gpt2", 300), ("ptb_ngram", 5000):
         for count in 10, most:
             flags = ["--prompt", "the", "--max-tokens", str(count)]
@@ -147,8 +152,10 @@ def main(only: str, scratch: Path) -> None:
         for column in "First", "Again":
             command = functools.partial(run_command, case)
             row[column] = seconds(command, scratch) if case.arguments else ""
-        for _ in range(2):
-            row["In Python"] = seconds(functools.partial(case.call, load(case.run)), scratch)
+        row["In Python"] = ""
+        if case.call:
+            call = functools.partial(case.call, load(case.run))
+            row["In Python"] = [seconds(call, scratch) for _ in range(2)][-1]
         print(*row.values(), sep="  ", file=sys.stderr, flush=True)
         table.append(row)
     print(as_markdown(table))

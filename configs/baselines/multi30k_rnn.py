@@ -12,5 +12,4 @@ from transformer.config import load_config
 def get_config() -> ConfigDict:
     config = load_config("baselines/multi30k_rnn_attention")
     config.model.bahdanau = False
-    config.optimizer.learning_rate = 0.007
     return config

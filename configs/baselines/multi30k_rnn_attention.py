@@ -12,5 +12,4 @@ from transformer.config import load_config
 def get_config() -> ConfigDict:
     config = load_config("baselines/multi30k_transformer")
     config.model.update(architecture="lstm", d_model=160, encoder_layers=1, decoder_layers=1)
-    config.optimizer.learning_rate = 0.007
     return config

@@ -12,5 +12,5 @@ from transformer.config import load_config
 def get_config() -> ConfigDict:
     config = load_config("baselines/ptb_transformer")
     config.model.update(architecture="bengio", order=5, d_model=160)
-    config.optimizer.learning_rate = 0.005
+    config.optimizer.learning_rate = 0.004
     return config

@@ -12,5 +12,5 @@ from transformer.config import load_config
 def get_config() -> ConfigDict:
     config = load_config("baselines/ptb_transformer")
     config.model.update(architecture="lstm", d_model=160, decoder_layers=1)
-    config.optimizer.learning_rate = 0.005
+    config.optimizer.learning_rate = 0.008
     return config

@@ -15,7 +15,7 @@ def get_config() -> ConfigDict:
     config.data.update(corpus="ptb", tokenizer="words", max_length=64, min_context=32)
     config.model.update(d_model=128, d_ff=512, num_heads=4, decoder_layers=2, dropout=0.1)
     config.model.update(norm="pre", positions="rotary", output_bias=True)
-    config.optimizer.update(name="muon", learning_rate=0.005, schedule="linear", warmup_steps=100)
+    config.optimizer.update(name="muon", learning_rate=0.016, schedule="linear", warmup_steps=100)
     config.optimizer.update(weight_decay=0.1, clip_norm=1.0)
     config.train.update(steps=1800, batch_tokens=2048, label_smoothing=0.0)
     # The rate decays to zero, so the last step is the one to score.

@@ -1,4 +1,4 @@
-"""The Penn Treebank: n-grams, and Bengio's model, an LSTM and a Transformer at four rates each.
+"""The Penn Treebank: n-grams, and Bengio's model, an LSTM and a Transformer at three rates each.
 
 transformer sweep --config=configs/sweeps/baselines_ptb.py
 """
@@ -8,7 +8,12 @@ from ml_collections import ConfigDict
 from transformer.config import load_config
 from transformer.sweeps import Sweep, configs, grid
 
-RATES = {"optimizer.learning_rate": [0.004, 0.008, 0.016, 0.032]}
+RATE = "optimizer.learning_rate"
+RATES = {
+    "bengio": [0.002, 0.004, 0.008],
+    "lstm": [0.004, 0.008, 0.016],
+    "transformer": [0.008, 0.016, 0.032],
+}
 
 
 def get_config() -> ConfigDict:
@@ -16,8 +21,7 @@ def get_config() -> ConfigDict:
 
 
 def get_sweep() -> Sweep:
-    def models(*names: str) -> Sweep:
-        files = {name: f"baselines/ptb_{name}" for name in names}
-        return configs(get_config(), files).without(RATES)
+    def model(name: str) -> Sweep:
+        return configs(get_config(), {name: f"baselines/ptb_{name}"}).without([RATE])
 
-    return models("ngram") + models("bengio", "lstm", "transformer") * grid(RATES)
+    return sum((model(name) * grid({RATE: rates}) for name, rates in RATES.items()), model("ngram"))
