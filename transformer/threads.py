@@ -3,13 +3,13 @@
 import contextlib
 import os
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 
 P = ParamSpec("P")
 T = TypeVar("T")
-SETTINGS = jax.default_matmul_precision, jax.default_device, jax.debug_nans
+SETTINGS: tuple[Any, ...] = jax.default_matmul_precision, jax.default_device, jax.debug_nans
 
 
 def cores() -> int:
