@@ -3,7 +3,7 @@
 python train.py --config=configs/multi30k_quick.py
 transformer evaluate runs/multi30k_quick --split test
 
-39.4 BLEU on test2016 (dev: 38.9), from one seed, in 5.5 minutes on two cores of an AMD EPYC.
+39.4 BLEU on test2016 (dev: 39.5), from one seed, in 5 minutes on two cores of an AMD EPYC.
 """
 
 from ml_collections import ConfigDict
