@@ -34,6 +34,7 @@ def cached(kind: str, key: object, build: Callable[[Path], object]) -> Path:
             held = lock.acquire()
         with held:
             if not folder.exists():
+                _clear_abandoned(kind)
                 _build_whole(folder, build)
     except OSError as error:
         raise UserError(
@@ -41,6 +42,14 @@ def cached(kind: str, key: object, build: Callable[[Path], object]) -> Path:
             "Make room there, or set TRANSFORMER_CACHE_DIR to another folder."
         ) from None
     return folder
+
+
+def _clear_abandoned(kind: str) -> None:
+    """Frees what killed builds of other keys left, which for WMT is several gigabytes."""
+    for partial in cache_folder("prepared").glob(f"{kind}-*.partial"):
+        lock = filelock.FileLock(partial.with_suffix(".lock"), blocking=False)
+        with contextlib.suppress(OSError), lock:  # A build that is alive holds its lock.
+            shutil.rmtree(partial)
 
 
 def _build_whole(folder: Path, build: Callable[[Path], object]) -> None:
