@@ -1,6 +1,7 @@
 """Small configs, models and batches that tests share."""
 
 import os
+import socket
 import subprocess
 import sys
 
@@ -86,6 +87,22 @@ def spawn(*argv, env=None, limit=None, **options):
         code = "import resource as r; r.setrlimit(r.{0}, ({1}, {1})); import transformer.__main__"
         command[1:3] = "-c", code.format(*limit)
     return subprocess.Popen(command, env=os.environ | (env or {}), **pipes)
+
+
+def free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
+def start_pair(workdir, folders=(None, None), **changes):
+    """Two hosts of one run, each started in its own folder."""
+    flags = *small_flags(**changes), "--workdir", workdir, "--num-processes", 2
+    flags += "--coordinator", f"127.0.0.1:{free_port()}"
+    return [
+        spawn("train", *flags, "--process-id", i, env=devices(1), cwd=folder)
+        for i, folder in enumerate(folders)
+    ]
 
 
 def metrics_without_timings(run):

@@ -2,7 +2,7 @@
 
 import contextlib
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 
 class UserError(Exception):
@@ -34,14 +34,14 @@ def stripped(text: object, what: str) -> str:
 
 
 @contextlib.contextmanager
-def explains_memory(remedy: str) -> Iterator[None]:
+def explains_memory(remedy: Callable[[], str]) -> Iterator[None]:
     try:
         yield
     except (ValueError, RuntimeError, MemoryError) as error:
         # XLA reports this as text, inside exceptions of general types.
         said = any(sign in str(error).lower() for sign in ("out of memory", "resource_exhausted"))
         if said or isinstance(error, MemoryError):
-            raise TrainingFailed(f"Out of memory. {remedy}") from error
+            raise TrainingFailed(f"Out of memory. {remedy()}") from error
         raise
 
 

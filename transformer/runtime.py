@@ -1,15 +1,24 @@
-"""Settings of the process that make JAX quick, so that users need no environment variable."""
+"""Starting JAX: settings that make it quick, and a check that it has found the GPU."""
 
 import ctypes
 import functools
 import importlib.util
+import os
 import platform
+from pathlib import Path
 
 import jax
 
 from transformer.cache import cache_folder
+from transformer.errors import UserError, require
 
 M_MXFAST, M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = 1, -1, -4, -8  # From glibc's malloc.h.
+NVIDIA_FILES = "/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg"  # Bare, in a container, under WSL.
+CUDA_REMEDY = (
+    "For an NVIDIA GPU, see the driver's version in `nvidia-smi`: the `cuda` extra needs 580 or "
+    "later and a T4 or newer, and the `cuda12` extra needs 525. Install only one of them, and "
+    "unset LD_LIBRARY_PATH if it names other CUDA libraries. To use the CPU, set JAX_PLATFORMS=cpu."
+)
 
 
 @functools.cache
@@ -18,10 +27,38 @@ def prepare_runtime() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:  # Else it is the user's.
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    if _has_cuda_and_no_choice() and not _has_nvidia_gpu():
+        jax.config.update("jax_platforms", "cpu")  # The plugin would only print a traceback.
     has_accelerator = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
     on_cpu = jax.config.values["jax_platforms"] == "cpu" or not has_accelerator
     if on_cpu and platform.libc_ver()[0] == "glibc":
         _keep_freed_memory()
+
+
+def check_accelerator() -> None:
+    """Starts JAX's devices, and refuses to go on with the CPU beside a GPU that failed to start."""
+    try:
+        backend = jax.default_backend()
+    except RuntimeError as error:
+        raise UserError(f"JAX cannot start its devices. {error}\n{CUDA_REMEDY}") from None
+    require(
+        backend != "cpu" or not (_has_cuda_and_no_choice() and _has_nvidia_gpu()),
+        f"This machine has an NVIDIA GPU, but JAX's CUDA plugin did not start. {CUDA_REMEDY}",
+    )
+
+
+def has_cuda_plugin() -> bool:
+    return any(importlib.util.find_spec(f"jax_cuda{version}_plugin") for version in (12, 13))
+
+
+def _has_cuda_and_no_choice() -> bool:
+    """Whether the plugin is installed, and the user has left it to JAX to choose the platform."""
+    return has_cuda_plugin() and not jax.config.values["jax_platforms"]
+
+
+def _has_nvidia_gpu() -> bool:
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles")
+    return not is_hidden and any(Path(file).exists() for file in NVIDIA_FILES)
 
 
 def _keep_freed_memory() -> None:

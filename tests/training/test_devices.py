@@ -2,7 +2,6 @@
 
 import json
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -17,6 +16,7 @@ from tests.support import (
     small_config,
     small_flags,
     spawn,
+    start_pair,
 )
 from transformer.runs.metrics import read_metrics
 
@@ -32,17 +32,6 @@ EIGHT_HEADS = {"model__num_heads": 8}
 def train(workdir, count, **changes):
     process = spawn("train", *small_flags(**changes), "--workdir", workdir, env=devices(count))
     assert process.communicate() and process.returncode == 0
-
-
-def start_pair(workdir, **changes):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        address = "{}:{}".format(*free.getsockname())
-    flags = *small_flags(**changes), "--workdir", workdir, "--coordinator", address
-    return [
-        spawn("train", *flags, "--num-processes", 2, "--process-id", i, env=devices(1))
-        for i in range(2)
-    ]
 
 
 def assert_same_run(a, b):

@@ -73,21 +73,6 @@ def test_a_run_with_an_average_is_loaded_with_it(tmp_path):
     assert_trees_close(transformer.load(tmp_path / "ema", "last").params, expected, atol=1e-5)
 
 
-def test_the_step_lowers_for_a_tpu():
-    from transformer.tasks import find_task
-    from transformer.training.feed import Feed
-    from transformer.training.mesh import make_mesh
-    from transformer.training.step import Trainer
-
-    config = resolved(small_config(model__dtype="bfloat16", optimizer__name="muon"))
-    task, mesh = find_task("translation"), make_mesh(config.mesh)
-    examples = task.prepare(config, None)
-    trainer = Trainer(task.objective(config, examples.vocabulary), Recipe.of(config), mesh)
-    inputs = trainer.abstract_state, Feed(examples.train, config, mesh).batch(0), Numbers.of(config)
-    exported = jax.export.export(trainer.step, platforms=["tpu"])(*inputs)
-    assert exported.platforms == ("tpu",) and "bf16" in exported.mlir_module()
-
-
 def test_a_profile_names_the_models_parts(tmp_path):
     transformer.train_and_evaluate(small_config(train__steps=8, train__profile_steps=2), tmp_path)
     [trace] = (tmp_path / "tensorboard").rglob("*.xplane.pb")

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from transformer.errors import nearest, require
+from transformer.paths import local_path
 from transformer.runs.files import write_bytes
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ class AttentionMaps:
 
     def save(self, path: str | Path) -> None:
         """As a picture or as a page, by the name's ending."""
-        check_output(path := Path(path))
+        check_output(path := local_path(path))
         if path.suffix.lower() == ".png":
             from transformer.analysis.attention_picture import png
 

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from transformer.errors import require
+from transformer.paths import local_path
 
 
 def add_streams(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--input", type=Path, metavar="FILE", help="default: standard input")
-    parser.add_argument("--output", type=Path, metavar="FILE", help="default: standard output")
+    parser.add_argument("--input", type=local_path, metavar="FILE", help="default: standard input")
+    parser.add_argument(
+        "--output", type=local_path, metavar="FILE", help="default: standard output"
+    )
     parser.add_argument("--encoding", help="of the input; default: UTF-8")
 
 

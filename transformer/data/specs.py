@@ -12,6 +12,7 @@ from transformer.data.store import stamp
 from transformer.data.tables import read_table
 from transformer.data.text import read_lines
 from transformer.errors import UserError, require
+from transformer.paths import local_path
 
 Pair = tuple[str, str]
 
@@ -94,7 +95,7 @@ def plain_or_gzipped(path: Path) -> Path:
 
 
 def paths_of(spec: str) -> list[Path]:
-    if paths := [Path(part.strip()).expanduser() for part in spec.split(",") if part.strip()]:
+    if paths := [local_path(part.strip()) for part in spec.split(",") if part.strip()]:
         return paths
     raise UserError(f"{spec!r} names no files. Give a table, or the prefix of two plain files.")
 

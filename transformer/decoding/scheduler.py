@@ -7,10 +7,13 @@ from concurrent import futures
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
+from transformer.data.packing import pad
 from transformer.decoding import shapes
 from transformer.decoding.lane import Found, Lane, Outcomes, Request
 from transformer.decoding.search import Search
+from transformer.devices import current_device
 from transformer.errors import explains_memory
 from transformer.threads import as_here, cores
 
@@ -25,6 +28,7 @@ class Sizes(NamedTuple):
 # A step's operations are too small to share well among cores, so each core has a batch of its own.
 CPU = Sizes(lanes=min(8, cores()), beams=128, slots=2**13, refills=4)
 ACCELERATOR = Sizes(lanes=1, beams=2048, slots=2**18, refills=4)
+COPIES = 3  # A batch may take a third of a device's free memory, since steps and refills copy it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +37,9 @@ class Scheduler:
     params: Sequence[Any]
     batch_size: int | None = None  # Sentences. None: by the device, and fewer when they are long.
 
-    @explains_memory("Lower --batch-size, or the beam size (--beam-size, decode.beam_size).")
+    @explains_memory(
+        lambda: "Lower --batch-size, or the beam size (--beam-size, decode.beam_size)."
+    )
     def run(
         self, requests: Sequence[Request], advance: Callable[[], None] = lambda: None
     ) -> list[list[Found]]:
@@ -60,11 +66,24 @@ class Scheduler:
 
     @property
     def _sizes(self) -> Sizes:
-        return CPU if jax.default_backend() == "cpu" else ACCELERATOR
+        return CPU if current_device().platform == "cpu" else ACCELERATOR
 
     def _most_rows(self, length: int) -> int:
+        if self.batch_size:
+            return self.batch_size
         beams = min(self._sizes.beams, self._sizes.slots // length)
-        return self.batch_size or max(1, beams // self.search.strategy.beams)
+        rows, device = max(1, beams // self.search.strategy.beams), current_device()
+        if device.memory:
+            room = (device.memory - device.in_use) // COPIES // self._row_bytes(length)
+            while rows > max(1, room):
+                rows //= 2
+        return rows
+
+    def _row_bytes(self, length: int) -> int:
+        """The memory of one sentence in a search: above all, its keys and values."""
+        inputs = pad([], 1, length), np.zeros(1, np.int32), np.zeros((1, 2), np.uint32)
+        batch = Search.begin.eval_shape(self.search, self.params, *inputs, length)
+        return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(batch))
 
     def _lanes(self, requests: Mapping[int, Request], length: int) -> list[Iterator[Outcomes]]:
         """Each lane's share is fixed beforehand, so that no result depends on which is quicker."""

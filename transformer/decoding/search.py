@@ -17,6 +17,7 @@ from jaxtyping import Array, Bool, Float, Int
 from transformer.data.rows import Packed
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Candidates, Strategy
+from transformer.devices import current_device
 from transformer.errors import require
 from transformer.models.cache import Cursor
 
@@ -100,7 +101,7 @@ class Search:
     ) -> tuple[Batch, Array]:
         """Takes steps until `wanted` rows are idle. The clock counts the steps of all calls."""
         # An accelerator waits for the host at each check, and steps on idle rows change nothing.
-        between_checks = 1 if jax.default_backend() == "cpu" else 4
+        between_checks = 1 if current_device().platform == "cpu" else 4
 
         def step(_: Array, carry: tuple[Batch, Array]) -> tuple[Batch, Array]:
             return self._step(params, *carry), carry[1] + 1

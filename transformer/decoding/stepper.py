@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from transformer.data.rows import Packed
 from transformer.decoding.strategies import BLOCK
+from transformer.devices import matmul_precision
 from transformer.models.cache import Cursor
 
 
@@ -30,7 +31,7 @@ class Stepper:
 
     def start(self, params: Sequence[Any], source: Packed, cursor: Cursor) -> list[Any]:
         return [
-            model.apply({"params": weights}, source, cursor, method="start", mutable=["cache"])[1]
+            _apply(model, {"params": weights}, "start", source, cursor)[1]
             for model, weights in zip(self.models, params, strict=True)
         ]
 
@@ -43,13 +44,18 @@ class Stepper:
     ) -> tuple[Float[Array, "batch beams vocabulary"], list[Any]]:
         """The log-probabilities of each beam's next token, and the caches after this step."""
         results = [
-            model.apply({"params": p, **cache}, tokens, cursor, method="step", mutable=["cache"])
+            _apply(model, {"params": p, **cache}, "step", tokens, cursor)
             for model, p, cache in zip(self.models, params, caches, strict=True)
         ]
         log_probs = [_log_softmax(logits) for logits, _ in results]
         if len(results) > 1:
             log_probs = [jax.nn.logsumexp(jnp.stack(log_probs), 0) - math.log(len(results))]
         return log_probs[0], [cache for _, cache in results]
+
+
+def _apply(model: nn.Module, variables: Any, method: str, *args: Any) -> Any:
+    with matmul_precision(model.config.dtype):
+        return model.apply(variables, *args, method=method, mutable=["cache"])
 
 
 def _log_softmax(logits: Array) -> Array:

@@ -11,6 +11,7 @@ from transformer.console import log
 from transformer.errors import nearest, require
 from transformer.interop.exports import huggingface
 from transformer.models.transformer import Transformer
+from transformer.paths import local_path
 from transformer.runs.files import PARTIAL
 from transformer.tasks.translation.translator import Translator
 
@@ -37,13 +38,13 @@ def export_ctranslate2(
     )
     from transformer.interop.exports import ctranslate
 
-    with _exporting(translator, Path(folder)) as partial:
+    with _exporting(translator, local_path(folder)) as partial:
         ctranslate.write(translator, partial, quantization)
 
 
 def export_huggingface(translator: Translator, folder: str | Path) -> None:
     """For `AutoTokenizer` and `AutoModelForSeq2SeqLM`."""
-    with _exporting(translator, Path(folder)) as partial:
+    with _exporting(translator, local_path(folder)) as partial:
         huggingface.write(translator, partial)
 
 

@@ -14,11 +14,12 @@ from jax.sharding import PartitionSpec
 from jaxtyping import Array
 
 from transformer.console import log
+from transformer.devices import current_device
 
 Path = Literal["plain", "cudnn", "hopper"]
 
 # Mosaic GPU's interface moves between releases, so the kernels load only where they were checked.
-CHECKED_JAX = ("0.11.2",)
+CHECKED_JAX = ("0.11.2", "0.12.2")
 ROW_AXES = ("data", "fsdp")  # The mesh axes that split a batch's rows.
 
 
@@ -57,7 +58,8 @@ def cross_entropy(kernels: str, h: Array, vocab_size: int, *, biased: bool) -> P
 
 def table_first(h: Array) -> bool:
     """A CPU repacks a product's right side at each call. For a few rows, let that be the rows."""
-    return jax.default_backend() == "cpu" and h.dtype == jnp.float32 and h.size <= 32 * h.shape[-1]
+    few_rows = h.size <= 32 * h.shape[-1]
+    return few_rows and h.dtype == jnp.float32 and current_device().platform == "cpu"
 
 
 def cache_layouts() -> dict[str, tuple[int, ...]]:
@@ -65,7 +67,7 @@ def cache_layouts() -> dict[str, tuple[int, ...]]:
 
     A CPU would transpose all the keys at every step. A GPU writes a transposed key slowly.
     """
-    keys = (0, 2, 3, 1) if jax.default_backend() == "cpu" else (0, 2, 1, 3)
+    keys = (0, 2, 3, 1) if current_device().platform == "cpu" else (0, 2, 1, 3)
     return {"keys": keys, "values": (0, 2, 1, 3)}
 
 
@@ -115,11 +117,10 @@ def _best(kernels: str, x: Array) -> Path:
 
 
 def _device_offers() -> Path:
-    device = jax.local_devices()[0]
-    if "nvidia" not in device.device_kind.lower() or float(device.compute_capability) < 8:
-        return "plain"
-    fits = device.compute_capability == "9.0" and jax.__version__ in CHECKED_JAX
-    return "hopper" if fits else "cudnn"
+    capability = current_device().capability
+    if capability == 9 and jax.__version__ in CHECKED_JAX:
+        return "hopper"
+    return "cudnn" if capability >= 8 else "plain"
 
 
 def _choose(name: str, kernels: str, x: Array, *, hopper: bool, cudnn: bool = False) -> Path:

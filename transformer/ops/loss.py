@@ -32,11 +32,19 @@ def cross_entropy(
     labels: Int[Array, "batch length"],
     smoothing: float = 0.0,
     kernels: str = "plain",
+    *,
+    exact: bool = False,
 ) -> Float[Array, "batch length"]:
-    """Each token's -(1 - ε) log p(label) - ε mean(log p), in nats."""
+    """Each token's -(1 - ε) log p(label) - ε mean(log p), in nats.
+
+    Training holds the logits in the type of h, to save memory. A score that is reported must be
+    `exact`, with float32 logits: bfloat16 rounds one of 100 by up to 0.25.
+    """
     tokens = h.reshape(-1, h.shape[-1]), labels.ravel()
     biased = layer.bias is not None
-    if dispatch.cross_entropy(kernels, h, len(layer.table), biased=biased) == "hopper":
+    if exact:
+        losses = _cross_entropy(_logits(tokens[0], layer, jnp.float32), tokens[1], smoothing)
+    elif dispatch.cross_entropy(kernels, h, len(layer.table), biased=biased) == "hopper":
         from transformer.ops.hopper.cross_entropy import cross_entropy as kernel
 
         losses = dispatch.over_rows(

@@ -1,10 +1,12 @@
-"""Saving and restoring a checkpoint's arrays. The only file that knows Orbax."""
+"""Saving and restoring a checkpoint's arrays. The only file that knows their format."""
 
+import contextlib
 import errno
 import logging
 import os
 import shutil
-from collections.abc import Callable, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,13 @@ from typing import Any
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+import tensorstore
 from etils import epath
+
+from transformer.errors import require
+from transformer.paths import plainly_named
+
+MERGED = "manifest.ocdbt"  # The index of all processes' files, which Orbax writes last.
 
 # Orbax logs a failed save with its traceback, and also raises it. Once is enough.
 logging.getLogger("absl").addFilter(lambda r: not (r.exc_info and "orbax" in r.pathname))
@@ -33,11 +41,21 @@ class Saver:
         handlers = {name: ocp.PyTreeCheckpointHandler(use_compression=False) for name in parts}
         writer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(**handlers))
         trees = {name: ocp.args.PyTreeSave(tree) for name, tree in parts.items()}
-        writer.save(folder, args=ocp.args.Composite(**trees))
+        with contextlib.ExitStack() as held:
+            parent = held.enter_context(plainly_named(folder.parent))
+            writer.save(parent / folder.name, args=ocp.args.Composite(**trees))
+            until_written = held.pop_all()
 
         def finish() -> None:
-            writer.close()
+            with until_written:
+                writer.close()
             if jax.process_index() == 0:
+                # Orbax only logs a merge that it skipped, and the checkpoint would not load.
+                require(
+                    all((folder / name / MERGED).exists() for name in trees),
+                    f"Orbax left {folder} incomplete, so it is not kept. Earlier checkpoints are "
+                    "whole. Move the run to another folder or file system, and resume it there.",
+                )
                 then()
 
         self._writing = self._thread.submit(finish)
@@ -56,13 +74,43 @@ class Saver:
 
 def restore(part: Path, like: Any) -> Any:
     """Arrays with the shapes and shardings of `like`, whatever devices they were saved from."""
-    return _read(part, like, ocp.checkpoint_utils.construct_restore_args(like))
+    with _readable(part) as path:
+        return _read(path, like, ocp.checkpoint_utils.construct_restore_args(like))
 
 
 def restore_to_host(part: Path) -> Any:
     """NumPy arrays, in the tree that was saved."""
-    tree = ocp.PyTreeCheckpointHandler().metadata(epath.Path(part)).tree
-    return _read(part, None, jax.tree.map(lambda _: ocp.RestoreArgs(np.ndarray), tree))
+    with _readable(part) as path:
+        tree = ocp.PyTreeCheckpointHandler().metadata(epath.Path(path)).tree
+        return _read(path, None, jax.tree.map(lambda _: ocp.RestoreArgs(np.ndarray), tree))
+
+
+@contextlib.contextmanager
+def _readable(part: Path) -> Iterator[Path]:
+    """A path under which Orbax can read the part.
+
+    Releases up to 0.2.0 skipped the merge in a workdir with brackets in its path. Such a part is
+    merged here, in a temporary folder of links, so that the run folder stays as it is.
+    """
+    if (part / MERGED).exists():
+        with plainly_named(part) as path:
+            yield path
+        return
+    with tempfile.TemporaryDirectory() as view:
+        for entry in part.absolute().iterdir():
+            if entry.name != "d":  # The merge writes there.
+                Path(view, entry.name).symlink_to(entry)
+        context = tensorstore.Context()
+        with tensorstore.Transaction(atomic=True) as transaction:
+            merged = _database(Path(view), context).with_transaction(transaction)
+            for share in Path(view).glob("ocdbt.process_*"):
+                _database(share, context).experimental_copy_range_to(merged).result()
+        yield Path(view)
+
+
+def _database(folder: Path, context: tensorstore.Context) -> tensorstore.KvStore:
+    spec = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{folder}/"}}
+    return tensorstore.KvStore.open(spec, context=context).result()
 
 
 def _check_room(folder: Path, size: int) -> None:

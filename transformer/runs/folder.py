@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 from transformer.config import differences, flatten, from_dict, validate
 from transformer.data.vocabulary import LOADERS, Vocabulary, load_vocabulary
 from transformer.errors import RunBusy, UserError, require
+from transformer.paths import local_path
 from transformer.runs import files
 from transformer.runs.checkpoints import MANIFEST, Checkpoints
 
@@ -46,7 +47,7 @@ class RunFolder:
     @classmethod
     def open(cls, path: str | Path) -> "RunFolder":
         """A folder that must hold a run."""
-        folder = cls(Path(path).expanduser())
+        folder = cls(local_path(path))
         if not (folder.path / "run.json").is_file():
             raise UserError(f"{path} is not a run folder: {_instead(folder.path)}")
         folder.record()

@@ -15,7 +15,7 @@ from transformer.errors import UserError, require
 from transformer.models.stacking import unstack_layers
 from transformer.runs import arrays
 from transformer.runs.folder import RunFolder, is_meaning, meaning
-from transformer.runtime import prepare_runtime
+from transformer.runtime import check_accelerator, prepare_runtime
 from transformer.tasks import find_task
 from transformer.tasks.task import Origin
 
@@ -35,6 +35,7 @@ def load(
     if not isinstance(run, str | Path):
         return _ensemble([load(one, checkpoint, overrides) for one in run])
     prepare_runtime()
+    check_accelerator()
     path, checkpoint = split_run(run, checkpoint)
     folder = RunFolder.open(path)
     config, vocabulary = overridden(folder, overrides or {}), folder.vocabulary()

@@ -11,6 +11,7 @@ from transformer.analysis.comparison import Comparison
 from transformer.config import with_changes
 from transformer.console import log
 from transformer.errors import require
+from transformer.paths import local_path
 from transformer.sweeps import report, worker
 from transformer.sweeps.folder import check_folder, lock
 from transformer.sweeps.space import Adaptive, Sweep
@@ -36,7 +37,7 @@ def run_sweep(
     test: bool = False,
 ) -> Outcome:
     """Trains what is left to do, or `only` the trial of that number, and writes the report."""
-    workdir, overrides = Path(workdir).expanduser(), overrides or {}
+    workdir, overrides = local_path(workdir), overrides or {}
     trials = _trials(config, sweep, workdir, overrides)
     count = sweep.count if isinstance(sweep, Adaptive) else len(trials)
     require(
@@ -76,7 +77,7 @@ def listing(
     config: ConfigDict, sweep: Sweep | Adaptive, workdir: Path, overrides: Mapping[str, Any]
 ) -> str:
     """The trials and how far each is. Nothing is written."""
-    trials = _trials(config, sweep, workdir.expanduser(), overrides)
+    trials = _trials(config, sweep, local_path(workdir), overrides)
     rows = [{"trial": i, "state": t.state(), "folder": t.name} for i, t in enumerate(trials)]
     lines = [tables.as_text(rows)] if rows else []
     if isinstance(sweep, Adaptive):

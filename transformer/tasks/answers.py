@@ -9,7 +9,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from ml_collections import ConfigDict
 
+from transformer.data.labelled import FRAME
 from transformer.data.rows import Packed
+from transformer.devices import matmul_precision
 from transformer.tasks.next_token import NextToken
 
 LONGEST = 1024  # Tokens that are read at once, where no table of positions sets a limit.
@@ -28,6 +30,10 @@ class Answers(NextToken):
         one = jnp.ones((1, 1), int)
         return self.model.init(key, Packed(one, one, 0 * one), 0 * one)["params"]
 
+    def abstract_row(self, length: int) -> Any:
+        """A row has room for an answer to each of the shortest texts that it can hold."""
+        return super().abstract_row(length)[0], super().abstract_row(length // FRAME)[0]
+
     def shifted(self, target: Packed) -> Any:
         """All that the model is told of the answers."""
         return target.positions
@@ -36,7 +42,8 @@ class Answers(NextToken):
     def log_probs(
         self, params: Any, text: Packed, places: Array
     ) -> Float[Array, "batch answers choices"]:
-        logits: Any = self.model.apply({"params": params}, text, places)
+        with matmul_precision(self.model.config.dtype):
+            logits: Any = self.model.apply({"params": params}, text, places)
         return jax.nn.log_softmax(logits)
 
 

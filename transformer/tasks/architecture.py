@@ -3,10 +3,10 @@
 import dataclasses
 from typing import Any
 
-import jax
 from ml_collections import ConfigDict
 
 from transformer.config import derived_sizes
+from transformer.devices import arithmetic_dtype
 from transformer.models.config import ModelConfig
 
 
@@ -15,8 +15,7 @@ def model_config(config: ConfigDict, vocab_size: int, *, training: bool = False)
     names = [field.name for field in dataclasses.fields(ModelConfig) if field.name != "vocab_size"]
     fields: dict[str, Any] = {name: config.model[name] for name in names}
     fields |= derived_sizes(config)
-    if fields["dtype"] == "auto":
-        fields["dtype"] = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+    fields["dtype"] = arithmetic_dtype(config.model.dtype)
     if not training:
         fields |= {"kernels": "plain", "remat": False}
     return ModelConfig(vocab_size=vocab_size, **fields)

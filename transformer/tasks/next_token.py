@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from transformer import ops
 from transformer.data.rows import Packed
+from transformer.devices import matmul_precision
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +37,10 @@ class NextToken:
         one = jnp.ones((1, 1), int)
         return self.model.init(key, *[Packed(one, one, 0 * one)] * self.sides)["params"]
 
+    def abstract_row(self, length: int) -> Any:
+        side = jax.ShapeDtypeStruct((length,), jnp.int32)
+        return (Packed(side, side, side),) * self.sides
+
     def count(self, batch: tuple[Packed, ...]) -> Array:
         return (batch[-1].segments > 0).sum()
 
@@ -44,8 +49,9 @@ class NextToken:
 
     @functools.partial(jax.jit, static_argnums=0)
     def losses(self, params: Any, batch: tuple[Packed, ...]) -> Float[Array, "batch length"]:
-        """Each token's, with no dropout."""
-        return self._losses(params, batch, None)
+        """Each token's loss, with no dropout and from logits that are not rounded."""
+        with matmul_precision(self.model.config.dtype):
+            return self._losses(params, batch, None)
 
     def shifted(self, target: Packed) -> Packed:
         """The decoder's input: each sentence one place to the right, behind the start token."""
@@ -68,5 +74,7 @@ class NextToken:
         else:
             h, layer = features(*inputs, noise)
             with jax.named_scope("loss"):
-                losses = ops.cross_entropy(h, layer, target.tokens, self.smoothing, self.kernels)
+                losses = ops.cross_entropy(
+                    h, layer, target.tokens, self.smoothing, self.kernels, exact=noise is None
+                )
         return jnp.where(target.segments > 0, losses, 0.0)

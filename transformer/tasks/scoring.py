@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
 
 from transformer.console import progress
 from transformer.data.rows import Rows
 from transformer.decoding import shapes
+from transformer.devices import current_device
 from transformer.tasks.task import Spread
 from transformer.threads import as_here
 
+CPU_TOKENS, ACCELERATOR_TOKENS = 2048, 8192  # In a batch.
 T = TypeVar("T")
 
 
@@ -20,7 +21,7 @@ def in_batches(
     score: Callable[[Any, list[int]], T], rows: Rows, indices: Sequence[int], length: int
 ) -> Iterator[T]:
     """`score(batch, its rows' indices)`, in order. Rows of padding give every batch one shape."""
-    tokens = 2048 if jax.default_backend() == "cpu" else 8192
+    tokens = CPU_TOKENS if current_device().platform == "cpu" else ACCELERATOR_TOKENS
     size = shapes.rows_for(len(indices), tokens // length)
 
     def one(first: int) -> T:

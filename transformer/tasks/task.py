@@ -43,6 +43,9 @@ class Objective(Protocol):
 
     def __hash__(self) -> int: ...
 
+    def abstract_row(self, length: int) -> Any:
+        """The shapes of one row of a batch, so that `plan` can compile without a corpus."""
+
     def init(self, key: PRNGKeyArray) -> Any:
         """The model's parameters, as `init` boxes them with the names of their axes."""
 

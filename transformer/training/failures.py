@@ -14,11 +14,16 @@ FULL_DISK = ("no space left on device", "disk quota exceeded", "file too large")
 
 @contextlib.contextmanager
 def explained(config: ConfigDict, workdir: Path) -> Iterator[None]:
-    with explains_memory(
-        f"Lower train.micro_batch_tokens (now {config.train.micro_batch_tokens:,}), which leaves "
-        "the result as it is, or set model.remat=true. If the weights do not fit, raise mesh.fsdp "
-        "or shrink the model."
-    ):
+    def remedy() -> str:
+        tokens = config.train.micro_batch_tokens  # Training fills it in once it knows the model.
+        now = f" (now {tokens:,})" if tokens else ""
+        return (
+            f"Lower train.micro_batch_tokens{now}, which leaves the result as it is, or set "
+            "model.remat=true. If the weights do not fit, raise mesh.fsdp or shrink the model. "
+            "`transformer plan` says what fits on a GPU."
+        )
+
+    with explains_memory(remedy):
         try:
             yield
         except (OSError, ValueError, RuntimeError) as error:

@@ -1,16 +1,33 @@
 """Several processes training one model, through `jax.distributed`."""
 
+import contextlib
+import itertools
 import json
 import os
-from collections.abc import Callable, Sequence
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from transformer.errors import require
-from transformer.runtime import prepare_runtime
+from transformer.console import console
+from transformer.errors import Interrupted, UserError, require
+from transformer.runs.files import PARTIAL
+from transformer.runtime import check_accelerator, prepare_runtime
+from transformer.training import clusters
+
+PATIENCE_MS = 24 * 3600 * 1000  # A host may spend hours on a corpus that another has cached.
+SECONDS_TO_SEE_A_FILE = 10  # A network file system may show another host's new file late.
+SECONDS_TO_FAIL_ALONE = 3  # Most errors strike every host, and each then reports its own.
+
+# Every host makes the same calls in the same order, so a count names each of them on all.
+_calls = itertools.count()
 
 
 def connect(
@@ -18,18 +35,9 @@ def connect(
 ) -> None:
     """Joins the other hosts: as the arguments say, or else as Slurm or a TPU pod does."""
     prepare_runtime()
-    given = [value is not None for value in (coordinator, num_processes, process_id)]
-    if any(given):
-        require(all(given), "Give --coordinator, --num-processes and --process-id together.")
-        require(
-            0 <= (process_id or 0) < (num_processes or 0),
-            f"--process-id counts from 0, so it must be below --num-processes ({num_processes}).",
-        )
-        jax.distributed.initialize(
-            coordinator, num_processes, process_id, cluster_detection_method="deactivate"
-        )
-    elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1 or _has_tpus():
-        jax.distributed.initialize()
+    clusters.join(coordinator, num_processes, process_id)
+    with together():
+        wait_for_all("started")
 
 
 def is_first() -> bool:
@@ -39,7 +47,115 @@ def is_first() -> bool:
 
 def wait_for_all(name: str) -> None:
     if jax.process_count() > 1:
-        multihost_utils.sync_global_devices(name)
+        _coordinator().wait_at_barrier(f"{name}-{next(_calls)}", PATIENCE_MS)
+
+
+@contextlib.contextmanager
+def together() -> Iterator[None]:
+    """Starts the devices, and runs a block in which an error on any host ends them all.
+
+    The others may be waiting for that host inside XLA, where no exception or signal reaches them.
+    So a thread on each looks for a report of failure, prints it, and ends the process.
+    """
+    if not jax.distributed.is_initialized():
+        check_accelerator()
+        require(
+            jax.process_count() == 1,
+            f"This is one of {jax.process_count()} hosts, and it has not found the others. Give "
+            "--coordinator, --num-processes and --process-id, or in Python call `hosts.connect`.",
+        )
+        yield
+        return
+    client, key = _coordinator(), f"transformer/failures/{next(_calls)}"
+    left = threading.Event()
+    watcher = threading.Thread(target=_watch, args=(client, key, left), daemon=True)
+    watcher.start()
+    try:
+        check_accelerator()
+        yield
+    except Interrupted:  # The hosts have agreed on this.
+        raise
+    except BaseException as error:
+        cause = str(error) if isinstance(error, UserError) else repr(error)
+        client.key_value_set(f"{key}/{uuid.uuid4().hex}", f"On {socket.gethostname()}: {cause}")
+        raise
+    finally:
+        left.set()
+        watcher.join()
+
+
+def _coordinator() -> Any:
+    """The client of JAX's barriers and shared keys, which work without the devices.
+
+    It has no public name. Orbax reaches it in the same way.
+    """
+    from jax._src.distributed import global_state
+
+    return global_state.client
+
+
+def _watch(client: Any, key: str, left: threading.Event) -> None:
+    while not left.wait(1):
+        reports = client.key_value_dir_get(key)
+        if reports and not left.wait(SECONDS_TO_FAIL_ALONE):
+            console.print(f"Error: Another host failed. {reports[0][1]}")
+            with contextlib.suppress(RuntimeError):
+                jax.distributed.shutdown()  # The failed host waits for this before it exits.
+            os._exit(2)
+
+
+def require_shared(workdir: Path) -> None:
+    """Refuses a workdir that is not one folder for all hosts, since each writes its own shards."""
+    if jax.process_count() == 1:
+        return
+    [name, *_] = from_each(f".{uuid.uuid4().hex}{PARTIAL}")
+    with _marked(workdir, name) if is_first() else contextlib.nullcontext():
+        wait_for_all("marked")
+        deadline = time.monotonic() + SECONDS_TO_SEE_A_FILE
+        while not (seen := any(workdir.glob(f"*{name}"))) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        answers = from_each(None if seen else socket.gethostname())
+    blind = [f"process {i} on {host}" for i, host in enumerate(answers) if host]
+    require(
+        not blind,
+        f"The hosts do not share {workdir}: a file that process 0 wrote there cannot be seen by "
+        f"{', '.join(blind[:4])}. Give every host the same --workdir, on a shared file system "
+        "such as NFS, Lustre or a mounted bucket.",
+    )
+
+
+def require_same_data(*fingerprints: Any) -> None:
+    """Refuses copies of the data that differ, which would mix rows of two corpora in a batch."""
+    wait_for_all("prepared")
+    first, *others = from_each(fingerprints)
+    for number, other in enumerate(others, 1):
+        require(
+            other == first,
+            f"Process {number} has other training data, dev data or vocabulary than process 0. "
+            "Give every host the same files and the same packages.",
+        )
+
+
+@contextlib.contextmanager
+def _marked(folder: Path, name: str) -> Iterator[None]:
+    """Holds an empty file of this name in the folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / name).touch()
+    try:
+        yield
+    finally:
+        (folder / name).unlink()
+
+
+def from_each(value: Any) -> list[Any]:
+    """Every host's value, in their order. It travels as JSON, so arrays come back as lists."""
+    if jax.process_count() == 1:
+        return [value]
+    text = json.dumps(value, default=lambda x: x.tolist())
+    mine = np.frombuffer(text.encode(), np.uint8)
+    longest = multihost_utils.process_allgather(np.int32(len(mine))).max()
+    padded = np.pad(mine, (0, longest - len(mine)), constant_values=ord(" "))
+    return [json.loads(row.tobytes()) for row in multihost_utils.process_allgather(padded)]
 
 
 def to_one_device(tree: Any) -> Any:
@@ -54,16 +170,5 @@ def spread(f: Callable[[Sequence[Any]], list[Any]], examples: Sequence[Any]) -> 
     hosts = jax.process_count()
     if hosts == 1:
         return f(examples)
-    results = json.dumps(f(examples[jax.process_index() :: hosts]), default=lambda x: x.tolist())
-    mine = np.frombuffer(results.encode(), np.uint8)
-    longest = multihost_utils.process_allgather(np.int32(len(mine))).max()
-    padded = np.pad(mine, (0, longest - len(mine)), constant_values=ord(" "))
-    shares = [json.loads(row.tobytes()) for row in multihost_utils.process_allgather(padded)]
+    shares = from_each(f(examples[jax.process_index() :: hosts]))
     return [shares[i % hosts][i // hosts] for i in range(len(examples))]
-
-
-def _has_tpus() -> bool:
-    """By the chips on the bus: asking JAX for its devices would be too late to join the others."""
-    from jax._src import hardware_utils
-
-    return hardware_utils.num_available_tpu_chips_and_device_id()[0] > 0

@@ -11,6 +11,7 @@ from transformer.config.tasks import TASKS, TRANSLATES
 from transformer.console import log
 from transformer.data.vocabulary import Vocabulary
 from transformer.errors import require
+from transformer.paths import local_path
 from transformer.runs.folder import RunFolder, is_architecture, meaning
 from transformer.runs.loading import read_weights, split_run
 
@@ -21,7 +22,7 @@ COUNTERPARTS = {"encoder": "decoder", "decoder": "encoder", "source": "target", 
 def parent(config: ConfigDict) -> RunFolder:
     path, checkpoint = split_run(config.train.init_from)
     require(
-        path.expanduser().exists(),
+        local_path(path).exists(),
         f"train.init_from is {path}, which does not exist. Name a run folder, or make this one "
         f"of a pretrained model, such as BERT:\n"
         f"  transformer import google-bert/bert-base-uncased {shlex.quote(str(path))}",

@@ -16,6 +16,7 @@ from transformer.console import log, progress
 from transformer.data.vocabulary import Vocabulary
 from transformer.errors import Interrupted, require
 from transformer.models.stacking import stack_layers, unstack_layers
+from transformer.paths import local_path
 from transformer.runs import arrays, files
 from transformer.runs.checkpoints import Notes
 from transformer.runs.creation import write_finished_run
@@ -29,6 +30,7 @@ from transformer.training import failures, hosts, inherit, snapshots
 from transformer.training.feed import Feed
 from transformer.training.initial import initial_params
 from transformer.training.layout import count_parameters
+from transformer.training.memory import default_micro_batch
 from transformer.training.mesh import make_mesh, sharding
 from transformer.training.optimizer import Numbers, Recipe
 from transformer.training.profile import profiled
@@ -53,9 +55,16 @@ def train_and_evaluate(
     require(
         isinstance(config, ConfigDict), "Give a config, as transformer.config.load_config does."
     )
+    folder = RunFolder(local_path(workdir))
     prepare_runtime()
-    folder = RunFolder(Path(workdir).expanduser())
-    asked, config = config, resolved(config, folder)
+    with hosts.together():
+        _train(config, folder, on_metrics)
+    return (read_metrics(folder.metrics_path) or [{}])[-1]
+
+
+def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
+    hosts.require_shared(folder.path)
+    config = resolved(asked, folder)
     inherit.warn_of_replaced(asked, config)
     mesh = make_mesh(config.mesh)
     folder.check(config)
@@ -63,7 +72,7 @@ def train_and_evaluate(
         task = find_task(config.task)
         examples = task.prepare(config, _given_vocabulary(config, folder))
         objective = task.objective(config, examples.vocabulary)
-        hosts.wait_for_all("checked")
+        hosts.require_same_data(examples.hashes, examples.vocabulary.fingerprint)
         if hosts.is_first():
             held.enter_context(folder.locked())
             folder.check(config, examples.hashes)
@@ -79,9 +88,11 @@ def train_and_evaluate(
             _fit(config, folder, examples, objective)
         else:
             trainer = trainer_for(objective, Recipe.of(config), mesh)
+            if config.train.micro_batch_tokens is None:
+                fitting = default_micro_batch(config, trainer)
+                config.train.micro_batch_tokens = min(hosts.from_each(fitting))
             Run(config, folder, examples, trainer, on_metrics).train(step)
         hosts.wait_for_all("finished")
-    return (read_metrics(folder.metrics_path) or [{}])[-1]
 
 
 def _given_vocabulary(config: ConfigDict, folder: RunFolder) -> Vocabulary | None:
@@ -114,7 +125,7 @@ class Run:
         self.task, self.trainer, mesh = find_task(config.task), trainer, trainer.mesh
         self.feed = Feed(examples.train, config, mesh)
         self.numbers = jax.device_put(Numbers.of(config), sharding(mesh))
-        self.throughput = Throughput(self.trainer.axes, mesh, 2 if config.train.rdrop else 1)
+        self.throughput = Throughput(config, trainer)
         self.best = folder.checkpoints.best_merit()
         self.saver, self.on_metrics = arrays.Saver(), on_metrics
 
@@ -123,7 +134,7 @@ class Run:
         log.info(
             f"{f'Resuming from step {first:,}' if first else 'Training'} in {self.folder.path}: "
             f"{count_parameters(self.trainer.axes):,} parameters on "
-            f"{devices.size} x {devices.flat[0].device_kind}."
+            f"{devices.size} x {devices.flat[0].device_kind}, in {self.trainer.recipe.dtype}."
         )
         with contextlib.ExitStack() as held:
             should_stop, write = held.enter_context(stop_requests()), lambda _: None
@@ -229,7 +240,7 @@ class Run:
         return state._replace(sums=zeros), {f"train/{name}": x for name, x in record.items()}
 
     def _evaluate(self, state: State, step: int) -> Measured:
-        params = _unstacked(hosts.to_one_device(state.weights))
+        params = hosts.to_one_device(_unstacked(state.weights))
         predictor = self.task.predictor(self.config, self.examples.vocabulary, params)
         dev, samples = predictor.measure(self.examples.dev, hosts.spread)
         if not np.isfinite(list(dev.values())).all():

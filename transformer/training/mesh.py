@@ -3,9 +3,14 @@
 One device is a mesh of one, so there is a single path from a laptop to a pod.
 """
 
+import collections
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
+import numpy as np
+from jax.experimental import mesh_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from ml_collections import ConfigDict
 
@@ -21,22 +26,50 @@ RULES: dict[str, Any] = {
     "hidden": "tensor",
     "vocabulary": "tensor",
 }
+AXES = "data", "fsdp", "tensor"  # From the one that talks least to the one that talks most.
+AXIS_TYPES = (AxisType.Auto,) * len(AXES)
+
+AnyMesh = Any  # A `Mesh`, or an `AbstractMesh` where the devices are only described.
 
 
-def make_mesh(sizes: ConfigDict) -> Mesh:
-    devices, rest = jax.device_count(), sizes.fsdp * sizes.tensor
+def make_mesh(sizes: ConfigDict, devices: Sequence[Any] | None = None) -> Mesh:
+    """The config's mesh, over these devices or over all that JAX sees."""
+    devices = devices or jax.devices()
+    shape = mesh_shape(sizes, len(devices))
+    return Mesh(_arrange(shape, devices[: math.prod(shape)]), AXES, AXIS_TYPES)
+
+
+def mesh_shape(sizes: ConfigDict, devices: int, counted_by: str = "JAX sees") -> tuple[int, ...]:
+    """The size of each axis. On one host, an explicit `mesh.data` may leave devices unused."""
+    rest = sizes.fsdp * sizes.tensor
     data = max(1, devices // rest) if sizes.data == -1 else sizes.data
     used = data * rest
     require(
         used == devices or (used < devices and sizes.data != -1 and jax.process_count() == 1),
         f"mesh.data * mesh.fsdp * mesh.tensor is {data} * {sizes.fsdp} * {sizes.tensor} = {used}, "
-        f"but JAX sees {devices} device{'s' * (devices > 1)}. Change them to match.",
+        f"but {counted_by} {devices} device{'s' * (devices > 1)}. Change them to match.",
     )
-    shape, names = (data, sizes.fsdp, sizes.tensor), ("data", "fsdp", "tensor")
-    return jax.make_mesh(shape, names, (AxisType.Auto,) * 3, devices=jax.devices()[:used])
+    return data, sizes.fsdp, sizes.tensor
 
 
-def sharding(mesh: Mesh, axes: Axes | None = None) -> NamedSharding:
+def _arrange(shape: tuple[int, ...], devices: Sequence[Any]) -> np.ndarray:
+    """Lays the devices out so that the slow links between slices fall on the first axes.
+
+    A slice is the GPUs of a node, or the chips of a TPU pod that share an interconnect.
+    """
+    slices = collections.Counter(getattr(device, "slice_index", 0) for device in devices)
+    if len(slices) == 1 or len(set(slices.values())) > 1:  # Unequal nodes make no grid.
+        return mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
+    across: list[int] = []
+    for size in shape:
+        across.append(math.gcd(size, len(slices) // math.prod(across)))
+    within = [size // share for size, share in zip(shape, across, strict=True)]
+    return mesh_utils.create_hybrid_device_mesh(
+        within, across, devices, allow_split_physical_axes=True
+    )
+
+
+def sharding(mesh: AnyMesh, axes: Axes | None = None) -> NamedSharding:
     """By the rules, but whole along an axis that the devices do not divide. None: replicated."""
     spec = []
     for name, size in zip(axes.names, axes.shape, strict=True) if axes else ():
@@ -45,7 +78,7 @@ def sharding(mesh: Mesh, axes: Axes | None = None) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(*spec))
 
 
-def state_shardings(mesh: Mesh, state: Any, axes: Any) -> Any:
+def state_shardings(mesh: AnyMesh, state: Any, axes: Any) -> Any:
     """Whatever mirrors a parameter, as the optimiser's moments do, is split like it."""
     by_path = dict(jax.tree.leaves_with_path(axes))
 

@@ -14,6 +14,7 @@ import optax
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
+from transformer.devices import arithmetic_dtype
 from transformer.training.layout import Axes
 
 
@@ -41,12 +42,17 @@ class Recipe:
     schedule: str
     clips: bool
     averages: bool
+    dtype: str  # Of the model's arithmetic. With float32, Muon's products are exact too.
 
     @classmethod
     def of(cls, config: ConfigDict) -> "Recipe":
         optimizer = config.optimizer
         return cls(
-            optimizer.name, optimizer.schedule, optimizer.clip_norm > 0, config.train.ema_decay > 0
+            optimizer.name,
+            optimizer.schedule,
+            clips=optimizer.clip_norm > 0,
+            averages=config.train.ema_decay > 0,
+            dtype=arithmetic_dtype(config.model.dtype),
         )
 
     def rate(self, step: Array | int, n: Numbers) -> Array:

@@ -2,7 +2,6 @@
 
 import copy
 
-import jax
 from ml_collections import ConfigDict
 
 from transformer.config import derived_sizes, validate
@@ -12,7 +11,7 @@ from transformer.training import inherit
 
 
 def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
-    """A valid copy in which every field that follows from others has its value."""
+    """A valid copy in which every field that follows from other fields has its value."""
     config, source = copy.deepcopy(config), None
     if config.train.init_from:
         # A run that has begun no longer needs its parent.
@@ -23,10 +22,8 @@ def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
     find_task(config.task).resolve(config.data)
     if source:
         inherit.take_prefix(config, source)
-    model, optimizer, train = config.model, config.optimizer, config.train
+    model, optimizer = config.model, config.optimizer
     model.update(derived_sizes(config))
     if optimizer.learning_rate is None:
         optimizer.learning_rate = (model.d_model * optimizer.warmup_steps) ** -0.5
-    if train.micro_batch_tokens is None:
-        train.micro_batch_tokens = 2048 if jax.default_backend() == "cpu" else 32_768
     return config

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import optax
 from flax import linen as nn
 from jax import lax
-from jax.sharding import Mesh
 from jaxtyping import Array
 
+from transformer.devices import lowering_platforms, matmul_precision
 from transformer.models.stacking import unstack_layers
 from transformer.ops.noise import STRIDE, Noise, scramble
 from transformer.tasks.task import Objective
 from transformer.training.layout import parameter_axes
-from transformer.training.mesh import RULES, sharding, state_shardings
+from transformer.training.mesh import RULES, AnyMesh, sharding, state_shardings
 from transformer.training.optimizer import Numbers, Recipe
 
 # cuBLAS beats XLA's own products at these shapes, and merging products only adds copies.
@@ -49,7 +49,7 @@ class State(NamedTuple):
 class Trainer:
     """The programs of one objective and recipe on one mesh."""
 
-    def __init__(self, objective: Objective, recipe: Recipe, mesh: Mesh) -> None:
+    def __init__(self, objective: Objective, recipe: Recipe, mesh: AnyMesh) -> None:
         self.objective, self.recipe, self.mesh = objective, recipe, mesh
         self.axes = parameter_axes(objective)
         params = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, jnp.float32), self.axes)
@@ -58,10 +58,10 @@ class Trainer:
         self.abstract_state = jax.tree.map(
             lambda x, where: x.update(sharding=where), shapes, self.shardings
         )
-        options = GPU_OPTIONS if mesh.devices.flat[0].platform == "gpu" else None
+        options = GPU_OPTIONS if mesh.abstract_mesh.abstract_device.platform == "gpu" else None
         jit = functools.partial(jax.jit, compiler_options=options)
         self._begin = jit(self._start, out_shardings=self.shardings, donate_argnums=0)
-        self.step = jit(
+        self._jitted_step = jit(
             self._step, out_shardings=(self.shardings, sharding(mesh)), donate_argnums=0
         )
         self._compiled: dict[tuple[Any, ...], Callable[..., tuple[State, Array]]] = {}
@@ -70,10 +70,15 @@ class Trainer:
         """`step(state, batch, numbers)` for batches of this shape. It gives the state and loss."""
         shapes = tuple(x.shape for x in jax.tree.leaves(batch))
         if shapes not in self._compiled:
-            with jax.set_mesh(self.mesh):
-                lowered = self.step.lower(self.abstract_state, batch, numbers)
-            self._compiled[shapes] = lowered.compile()
+            self._compiled[shapes] = self.lower(batch, numbers).compile()
         return self._compiled[shapes]
+
+    def lower(self, batch: Any, numbers: Numbers) -> jax.stages.Lowered:
+        """The step's program, for the mesh's devices. They need not be present."""
+        mesh = jax.sharding.use_abstract_mesh(self.mesh.abstract_mesh)
+        with mesh, matmul_precision(self.recipe.dtype):
+            traced = self._jitted_step.trace(self.abstract_state, batch, numbers)
+            return traced.lower(lowering_platforms=lowering_platforms())
 
     def begin(self, params: Any) -> State:
         """The state before the first step, from NumPy weights with their layers stacked."""

@@ -6,33 +6,30 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
-from jax.sharding import Mesh
+from ml_collections import ConfigDict
 
-# The makers' dense bfloat16 operations a second, by a part of the device's name.
-PEAKS = {
-    "H100 PCIe": 756e12,
-    "H100 NVL": 835e12,
-    "H100": 989e12,
-    "H200": 989e12,
-    "A100": 312e12,
-    "TPU v4": 275e12,
-    "TPU v5 lite": 197e12,
-    "TPU v5": 459e12,
-    "TPU v6 lite": 918e12,
-}
+from transformer.cards import peak_flops
+from transformer.training.step import Trainer
+
+
+def flops_per_token(config: ConfigDict, axes: Any) -> int:
+    """The arithmetic of training on one target token.
+
+    A weight costs a token two operations forward and four back. Attention's scores, padding and
+    recomputation are not counted, and the source counts as long as the target.
+    """
+    leaves, passes = jax.tree.leaves(axes), 2 if config.train.rdrop else 1
+    output_layer = max((a.size for a in leaves if "vocabulary" in a.names), default=0)
+    return 6 * passes * (sum(a.size for a in leaves if a.is_matrix) + output_layer)
 
 
 class Throughput:
     """Times the steps between two logs, with loading and checkpoints and without evaluation."""
 
-    def __init__(self, axes: Any, mesh: Mesh, passes: int) -> None:
-        leaves = jax.tree.leaves(axes)
-        output_layer = max((a.size for a in leaves if "vocabulary" in a.names), default=0)
-        # A weight costs a token two operations forward and four back. Attention's scores, padding
-        # and recomputation are not counted, and the source counts as long as the target.
-        self._operations = 6 * passes * (sum(a.size for a in leaves if a.is_matrix) + output_layer)
-        kind = mesh.devices.flat[0].device_kind
-        self._peak = next((peak * mesh.size for name, peak in PEAKS.items() if name in kind), None)
+    def __init__(self, config: ConfigDict, trainer: Trainer) -> None:
+        self._operations = flops_per_token(config, trainer.axes)
+        peak = peak_flops(trainer.mesh.devices.flat[0].device_kind, trainer.recipe.dtype)
+        self._peak = peak and peak * trainer.mesh.size
         self._step, self._since = 0, 0.0
 
     def start(self, step: int) -> None:

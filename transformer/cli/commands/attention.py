@@ -4,16 +4,18 @@ Prints each head's entropy, in nats, and mean distance, in tokens.
 """
 
 import argparse
-from pathlib import Path
 
 from transformer.cli import arguments, streams
+from transformer.paths import local_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_run(parser)
     parser.add_argument("--source", required=True, metavar="TEXT")
     parser.add_argument("--target", metavar="TEXT", help="default: the model's translation")
-    parser.add_argument("--output", required=True, type=Path, metavar="FILE", help=".png or .html")
+    parser.add_argument(
+        "--output", required=True, type=local_path, metavar="FILE", help=".png or .html"
+    )
     parser.add_argument("--kind", choices=("encoder", "decoder", "cross"), help="default: all")
     parser.add_argument("--layer", type=int, help="from 0; default: all")
     parser.add_argument("--head", type=int, help="from 0; default: all")

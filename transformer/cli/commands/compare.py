@@ -8,10 +8,10 @@ Every run is held against the first. Runs that differ only in their seed are one
 
 import argparse
 import json
-from pathlib import Path
 
 from transformer.cli import arguments, streams
 from transformer.errors import require
+from transformer.paths import local_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_search(parser)
     parser.add_argument(
         "--plot",
-        type=Path,
+        type=local_path,
         metavar="FILE",
         help="for the learning curves: .png, .pdf or .svg; default: in the first run's folder",
     )

@@ -1,17 +1,17 @@
 """Write a translation run as a folder that CTranslate2 or Hugging Face transformers loads."""
 
 import argparse
-from pathlib import Path
 
 from transformer.cli import arguments
 from transformer.errors import require
+from transformer.paths import local_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_run(parser)
     parser.add_argument("--format", required=True, choices=("ctranslate2", "huggingface"))
     parser.add_argument(
-        "--output", required=True, type=Path, metavar="DIR", help="a new or empty folder"
+        "--output", required=True, type=local_path, metavar="DIR", help="a new or empty folder"
     )
     parser.add_argument(
         "--quantization",

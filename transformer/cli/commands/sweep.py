@@ -11,12 +11,13 @@ from pathlib import Path
 
 from transformer.cli.streams import write_lines
 from transformer.errors import require
+from transformer.paths import local_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--config", required=True, help="a sweep file, or with --grid any config or preset")
-    add("--workdir", type=Path, help="for the trials; default: runs/<config name>-sweep")
+    add("--workdir", type=local_path, help="for the trials; default: runs/<config name>-sweep")
     add("--grid", action="append", default=[], metavar="FIELD=A,B", help="try these; repeatable")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--dry-run", action="store_true", help="check and list the trials; write nothing")

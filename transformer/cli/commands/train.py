@@ -7,10 +7,14 @@ import argparse
 import logging
 from pathlib import Path
 
+from transformer.paths import local_path
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", required=True, help="a config file, or a preset such as tiny")
-    parser.add_argument("--workdir", type=Path, help="the run folder; default: runs/<config name>")
+    parser.add_argument(
+        "--workdir", type=local_path, help="the run folder; default: runs/<config name>"
+    )
     hosts = parser.add_argument_group("several hosts (not needed under srun or on a TPU pod)")
     hosts.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
     hosts.add_argument("--num-processes", type=int, metavar="N")

@@ -2,11 +2,11 @@
 
 import argparse
 import json
-from pathlib import Path
 from typing import Any
 
 from transformer.cli import arguments, streams
 from transformer.errors import require
+from transformer.paths import local_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     require(not (args.sample and args.beam_size), "Choose one of --sample and --beam-size.")
     for run in args.run[1:]:
         require(
-            Path(run).expanduser().is_dir() or "@" in run,
+            local_path(run).is_dir() or "@" in run,
             f"{run} is not a run folder. The text comes from standard input, or --input FILE.",
         )
     translator = arguments.load_run(args, "translate")

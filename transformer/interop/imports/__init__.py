@@ -14,6 +14,7 @@ from transformer.interop.imports import bert, gpt2, marian, t5
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family
 from transformer.interop.imports.tokenizer import read_vocabulary
+from transformer.paths import local_path
 from transformer.runs.creation import write_finished_run
 from transformer.runs.folder import LOCK, RunFolder
 from transformer.tasks import find_task
@@ -43,7 +44,7 @@ def import_model(
 
     `overrides` sets fields that the weights leave open, such as "data.source_prefix".
     """
-    folder, overrides = RunFolder(Path(run).expanduser()), dict(overrides or {})
+    folder, overrides = RunFolder(local_path(run)), dict(overrides or {})
     _check_free(folder)
     _check_overrides(overrides)
     checkpoint = Checkpoint(str(source))

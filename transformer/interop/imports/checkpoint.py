@@ -13,6 +13,7 @@ import safetensors.numpy
 from huggingface_hub import errors
 
 from transformer.errors import UserError, require
+from transformer.paths import local_path
 
 SMALL_FILES = ["config.json", "tokenizer*.json", "vocab.*", "merges.txt", "*.spm", "spiece.model"]
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -22,7 +23,7 @@ class Checkpoint:
     """The weights are fetched only when asked for, so that a refusal comes first."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.folder = name, Path(name).expanduser()
+        self.name, self.folder = name, local_path(name)
         require(not self.folder.is_file(), f"{name} is a file. Give the folder with config.json.")
         self._revision: str | None = None
         if not self.folder.is_dir():

@@ -1,6 +1,7 @@
 """The network that a language model's config describes, and its objective."""
 
 import dataclasses
+from typing import Any
 
 from flax import linen as nn
 from ml_collections import ConfigDict
@@ -30,6 +31,10 @@ class NextInText(NextToken):
     """A batch is one `Window`. Its first token follows the text before it, not a start token."""
 
     sides: int = 1
+
+    def abstract_row(self, length: int) -> Any:
+        [text] = super().abstract_row(length)
+        return (Window(text.tokens, text.segments, text.positions, text.tokens),)
 
     def shifted(self, target: Window) -> Packed:  # type: ignore[override]
         return Packed(target.previous, target.segments, target.positions)

@@ -49,6 +49,9 @@ class Masking(Answers):
     mask_id: int
     frame_ids: tuple[int, int]  # The start, and the end of a row or a line: never asked for.
 
+    def abstract_row(self, length: int) -> Any:
+        return super().abstract_row(length)[:1]
+
     def count(self, batch: tuple[Packed, ...]) -> Array:
         return self._counts(batch[0]).sum()
 

@@ -14,6 +14,7 @@ from transformer.analysis.attention import AttentionMaps, Heads
 from transformer.data.packing import pad
 from transformer.data.rows import Packed
 from transformer.decoding.shapes import length_for
+from transformer.devices import matmul_precision
 from transformer.errors import require, stripped
 from transformer.models.transformer import Transformer
 from transformer.tasks.translation.translator import Translator
@@ -68,7 +69,8 @@ def attention_maps(translator: Translator, source: str, target: str | None = Non
 
 @functools.partial(jax.jit, static_argnums=0)
 def _sown(model: nn.Module, params: Any, source: Packed, target: Packed) -> Any:
-    _, state = model.apply({"params": params}, source, target, mutable=["intermediates"])
+    with matmul_precision(model.config.dtype):
+        _, state = model.apply({"params": params}, source, target, mutable=["intermediates"])
     return state["intermediates"]
 
 

@@ -1,0 +1,90 @@
+"""Whatever goes wrong on one host, every host says so and exits, and none is left waiting."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import devices, free_port, small_flags, start_pair
+
+
+def errors_of(processes):
+    try:
+        errors = [process.communicate(timeout=120)[1].decode() for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [2, 2], errors
+    assert not any("Traceback" in error for error in errors)
+    return errors
+
+
+def two_folders(tmp_path):
+    folders = tmp_path / "first", tmp_path / "second"
+    for folder in folders:
+        folder.mkdir()
+    return folders
+
+
+def test_hosts_that_do_not_share_the_workdir_are_refused_before_any_work(tmp_path):
+    for error in errors_of(start_pair("run", two_folders(tmp_path))):
+        assert "do not share run" in error and "shared file system" in error
+        assert "Vocabulary" not in error
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_hosts_with_other_copies_of_the_data_are_refused(tmp_path):
+    folders = two_folders(tmp_path)
+    for folder in folders:
+        lines = (f"{folder.name} {i}\tZeile {i}\n" for i in range(50))
+        (folder / "pairs.tsv").write_text("en\tde\n" + "".join(lines))
+    for error in errors_of(start_pair(tmp_path / "run", folders, data__train="pairs.tsv")):
+        assert "Process 1 has other training data" in error
+
+
+FAULTS = {
+    "the first host finds the folder locked": (
+        0,
+        "lock = filelock.FileLock(f'{workdir}/.lock'); lock.acquire()",
+        "Another process is training",
+    ),
+    "the first host's disk fills in training": (
+        0,
+        "MetricsLog.write = full",
+        "The disk is full",
+    ),
+    "the second host cannot save": (1, "arrays._check_room = full", "The disk is full"),
+    "the second host's GPU does not start": (
+        1,
+        "runtime._has_cuda_and_no_choice = runtime._has_nvidia_gpu = lambda: True",
+        "CUDA plugin did not start",
+    ),
+}
+
+
+@pytest.mark.parametrize(("host", "fault", "message"), FAULTS.values(), ids=FAULTS)
+def test_an_error_on_one_host_ends_both(tmp_path, host, fault, message):
+    code = """
+import sys, filelock
+from transformer import runtime
+from transformer.cli.main import main
+from transformer.runs import arrays
+from transformer.runs.metrics import MetricsLog
+def full(*_): raise OSError(28, "No space left on device")
+workdir = sys.argv[-1]
+{}
+main()
+"""
+    flags = ["train", *small_flags(), f"--coordinator=127.0.0.1:{free_port()}", "--num-processes=2"]
+    processes = [
+        subprocess.Popen(
+            [
+                *(sys.executable, "-c", code.format(fault if i == host else ""), *flags),
+                *(f"--process-id={i}", "--workdir", tmp_path),
+            ],
+            env=devices(1),
+            stderr=subprocess.PIPE,
+        )
+        for i in range(2)
+    ]
+    assert all(message in error for error in errors_of(processes))

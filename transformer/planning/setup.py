@@ -1,0 +1,86 @@
+"""A config on described hardware: the trainer that it would get, and the memory that it needs."""
+
+import dataclasses
+import functools
+import types
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+from transformer.devices import current_device
+from transformer.errors import require
+from transformer.planning.described import Hardware, compiled_bytes
+from transformer.tasks import find_task
+from transformer.tasks.task import Counted
+from transformer.training import inherit, memory
+from transformer.training.feed import abstract_batch
+from transformer.training.mesh import AnyMesh
+from transformer.training.optimizer import Numbers, Recipe
+from transformer.training.step import Trainer
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Setup:
+    """Everything here is worked out from shapes. No weight is allocated and no corpus is read."""
+
+    config: ConfigDict  # Resolved.
+    hardware: Hardware
+
+    @functools.cached_property
+    def vocabulary(self) -> Any:
+        """The parent's, or a stand-in as large as the corpus is allowed to make it."""
+        if self.config.train.init_from:
+            return inherit.parent(self.config).vocabulary()
+        return types.SimpleNamespace(size=self.config.data.vocab_size, pad_id=0, bos_id=1, eos_id=2)
+
+    @functools.cached_property
+    def trainer(self) -> Trainer:
+        return self.trainer_on(self.hardware.abstract_mesh(self.config.mesh))
+
+    @functools.cached_property
+    def micro_batch_tokens(self) -> int:
+        given = self.config.train.micro_batch_tokens
+        return given or memory.default_micro_batch(self.config, self.trainer)
+
+    @property
+    def available_bytes(self) -> int:
+        with jax.sharding.use_abstract_mesh(self.trainer.mesh):
+            return current_device().memory or 0
+
+    @property
+    def evaluation_bytes(self) -> int:
+        return memory.evaluation_bytes(self.config, self.trainer)
+
+    @property
+    def estimated_step_bytes(self) -> int:
+        return memory.step_bytes(self.config, self.trainer, self.micro_batch_tokens)
+
+    @functools.cached_property
+    def compiled_step_bytes(self) -> int:
+        """XLA's own figure, which needs JAX's CUDA plugin."""
+        return compiled_bytes(self.lower_step(self.hardware.compilable_mesh(self.config.mesh)))
+
+    def step_bytes(self, *, compiled: bool) -> int:
+        return self.compiled_step_bytes if compiled else self.estimated_step_bytes
+
+    def fits(self, *, compiled: bool) -> bool:
+        peak = max(self.step_bytes(compiled=compiled), self.evaluation_bytes)
+        return peak <= self.available_bytes
+
+    def trainer_on(self, mesh: AnyMesh) -> Trainer:
+        with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+            objective: Any = find_task(self.config.task).objective(self.config, self.vocabulary)
+            recipe = Recipe.of(self.config)
+        require(
+            not isinstance(objective, Counted),
+            f"model.architecture={self.config.model.architecture} is counted on the CPU, so there "
+            "is nothing to plan.",
+        )
+        return Trainer(objective, recipe, mesh)
+
+    def lower_step(self, mesh: AnyMesh) -> jax.stages.Lowered:
+        """The very step that training would compile on this mesh."""
+        trainer = self.trainer_on(mesh)
+        batch = abstract_batch(trainer.objective, self.config, mesh, self.micro_batch_tokens)
+        return trainer.lower(batch, Numbers.of(self.config))

@@ -1,0 +1,79 @@
+"""Finding the other hosts of a job: under Slurm, on a TPU pod, or where the user says."""
+
+import os
+import re
+from pathlib import Path
+
+import jax
+
+from transformer.errors import require
+
+
+def join(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:
+    """Starts `jax.distributed` if this process is one of several."""
+    given = [value is not None for value in (coordinator, num_processes, process_id)]
+    if any(given):
+        require(all(given), "Give --coordinator, --num-processes and --process-id together.")
+        require(
+            0 <= (process_id or 0) < (num_processes or 0),
+            f"--process-id counts from 0, so it must be below --num-processes ({num_processes}).",
+        )
+        jax.distributed.initialize(
+            coordinator, num_processes, process_id, cluster_detection_method="deactivate"
+        )
+    elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        jax.distributed.initialize(local_device_ids=_slurm_gpus(), cluster_detection_method="slurm")
+    elif _may_be_a_tpu_pod():
+        try:
+            jax.distributed.initialize()
+        except (ValueError, OSError):
+            # JAX found no pod. If there is one after all, `hosts.together` refuses to go on.
+            return
+
+
+def _slurm_gpus() -> list[int] | None:
+    """This task's share of the GPUs that it sees. By itself, JAX takes only SLURM_LOCALID's."""
+    visible = _visible_gpus()
+    if not visible or os.environ.get("JAX_LOCAL_DEVICE_IDS"):
+        return None
+    tasks = _tasks_on_this_node()
+    per_task = int(os.environ.get("SLURM_GPUS_PER_TASK", "0").rpartition(":")[2])
+    binding = os.environ.get("SLURM_GPU_BIND", "") + os.environ.get("SLURM_TRES_BIND", "")
+    is_bound = re.search("(per_task|single|map_gpu|mask_gpu):", binding) or visible < tasks
+    if is_bound or visible <= per_task:  # Slurm has hidden the other tasks' GPUs.
+        return list(range(visible))
+    require(
+        bool(per_task) or visible % tasks == 0,
+        f"The {tasks} tasks on this node cannot share its {visible} GPUs evenly. Ask Slurm for one "
+        "task a node, or one task a GPU.",
+    )
+    share = per_task or visible // tasks
+    first = int(os.environ["SLURM_LOCALID"]) * share % visible
+    return list(range(first, first + share))
+
+
+def _visible_gpus() -> int:
+    for name in "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES":
+        if name in os.environ:
+            return len([one for one in os.environ[name].split(",") if one])
+    return int(os.environ.get("SLURM_GPUS_ON_NODE") or len(list(Path("/dev").glob("nvidia[0-9]*"))))
+
+
+def _tasks_on_this_node() -> int:
+    """Slurm lists the nodes' numbers of tasks in runs: "8(x2),4" is 8, 8 and 4."""
+    runs = os.environ.get("SLURM_STEP_TASKS_PER_NODE") or os.environ.get("SLURM_TASKS_PER_NODE")
+    if not runs:
+        nodes = os.environ.get("SLURM_STEP_NUM_NODES") or os.environ.get("SLURM_NNODES") or 1
+        return max(1, int(os.environ["SLURM_STEP_NUM_TASKS"]) // int(nodes))
+    found = re.findall(r"(\d+)(?:\(x(\d+)\))?", runs)
+    counts = [int(count) for count, nodes in found for _ in range(int(nodes or 1))]
+    return counts[int(os.environ.get("SLURM_NODEID", 0))]
+
+
+def _may_be_a_tpu_pod() -> bool:
+    """Asking JAX for its devices would be too late to join the others."""
+    # On being imported, JAX names the TPU platform if it finds both the chips and libtpu.
+    if "tpu" not in (jax.config.values["jax_platforms"] or ""):
+        return False
+    listed = os.environ.get("TPU_PROCESS_ADDRESSES") or os.environ.get("TPU_WORKER_HOSTNAMES")
+    return not listed or "," in listed or int(os.environ.get("MEGASCALE_NUM_SLICES") or 1) > 1

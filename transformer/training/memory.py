@@ -1,0 +1,114 @@
+"""An estimate of a training step's memory on one device, and the micro-batch that follows from it.
+
+It takes no time and needs no compiler. The factors count the arrays that the backward pass keeps,
+and were checked against XLA's own figures by `python -m benchmarks.plans`.
+"""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from transformer.config.tasks import TASKS, TRANSLATES
+from transformer.devices import current_device
+from transformer.ops import dispatch
+from transformer.tasks.scoring import ACCELERATOR_TOKENS
+from transformer.training.feed import batch_shape, batch_shards
+from transformer.training.layout import count_parameters
+from transformer.training.step import Trainer
+
+CPU_TOKENS = 2048  # More would only leave the processor's caches sooner.
+MOST_TOKENS = 32_768  # Enough to keep any accelerator busy.
+HEADROOM = 0.8  # The share of the memory that an estimate may fill. It can be too low.
+
+
+def default_micro_batch(config: ConfigDict, trainer: Trainer) -> int:
+    """The most tokens that the mesh's devices should each take at once. It is at least one row."""
+    with jax.sharding.use_abstract_mesh(trainer.mesh.abstract_mesh):
+        device = current_device()
+    if device.platform == "cpu":
+        return CPU_TOKENS
+    tokens, room = MOST_TOKENS, HEADROOM * (device.memory or math.inf)
+    while tokens > config.data.max_length and step_bytes(config, trainer, tokens) > room:
+        tokens //= 2
+    return max(tokens, config.data.max_length)
+
+
+def step_bytes(config: ConfigDict, trainer: Trainer, micro_batch_tokens: int) -> int:
+    """The state, the gradients, the working copies of the weights, and the activations."""
+    mesh, width = trainer.mesh, jnp.dtype(trainer.recipe.dtype).itemsize
+    parts, rows = batch_shape(config, mesh, micro_batch_tokens)
+    own_weights = shard_bytes(trainer.abstract_state.params)
+    gradients = own_weights * (2 if parts > 1 else 1)
+    if config.model.remat:
+        copies = own_weights * (2 if mesh.shape["fsdp"] > 1 else 0.5)
+    elif width == 2 or mesh.shape["fsdp"] > 1:  # They are cast or gathered once, and then kept.
+        copies = width * count_parameters(trainer.axes) / mesh.shape["tensor"]
+    else:
+        copies = 0
+    tokens = rows // batch_shards(mesh) * config.data.max_length * (2 if config.train.rdrop else 1)
+    activations = tokens * _bytes_per_token(config, trainer, rows)
+    return int(shard_bytes(trainer.abstract_state) + gradients + copies + activations)
+
+
+def evaluation_bytes(config: ConfigDict, trainer: Trainer) -> int:
+    """The state, and beside it the whole weights, which evaluation gathers on one device.
+
+    A search is not counted, since it sizes its batches by the memory that is left.
+    """
+    whole, length = 4 * count_parameters(trainer.axes), config.data.max_length
+    is_cast = TASKS[config.task] == TRANSLATES and trainer.recipe.dtype == "bfloat16"
+    # Two batches are scored at a time. Each holds its logits, or two copies of a layer's scores.
+    widest = max(_vocabulary_size(trainer), 2 * config.model.num_heads * length)
+    scoring = 2 * max(ACCELERATOR_TOKENS, length) * 4 * widest
+    return shard_bytes(trainer.abstract_state) + whole + (whole // 2 if is_cast else 0) + scoring
+
+
+def shard_bytes(tree: Any) -> int:
+    """The bytes of these arrays that one device holds."""
+    leaves = jax.tree.leaves(tree)
+    return sum(math.prod(x.sharding.shard_shape(x.shape)) * x.dtype.itemsize for x in leaves)
+
+
+def _bytes_per_token(config: ConfigDict, trainer: Trainer, rows: int) -> float:
+    """For a translator, a token is one of the source and one of the target."""
+    m, length, split = config.model, config.data.max_length, trainer.mesh.shape["tensor"]
+    width = jnp.dtype(trainer.recipe.dtype).itemsize
+    logits = 2 * width * _vocabulary_size(trainer) / split  # With their gradient.
+    stacks = {name: m[f"{name}_layers"] for name in TASKS[config.task].stacks}
+    if m.architecture != "transformer":  # Four gates and two states, and attention's scores.
+        scored = 3 * length if len(stacks) == 2 and m.bahdanau else 0
+        return logits + 4 * m.d_model * (8 * sum(stacks.values()) + scored)
+
+    residual = m.d_model * (width + 3)
+    hidden = (1.5 if m.activation == "relu" else 2) + (1 if m.gated else 0)
+    feed_forward = residual + hidden * m.d_ff * width / split
+    is_fused = _is_fused(config, trainer, rows)
+    scores = 0 if is_fused else length * (4 + (2 if width == 2 or m.attention_dropout else 0))
+    attention = residual + m.num_heads * (2 * (m.d_key + m.d_value) * width + scores) / split
+    layers = sum(stacks.values())
+    attentions = layers + (m.decoder_layers if len(stacks) == 2 else 0)
+    # A fused kernel is handed the mask as a square, and the plain path makes the scores' gradient.
+    passing = length * (8 if is_fused else 8 * m.num_heads / split)
+    if m.remat:  # Each layer keeps only its input, and one at a time is worked out again.
+        one_layer = len(stacks) * attention + feed_forward + passing
+        return layers * m.d_model * width + max(logits, one_layer)
+    return attentions * attention + layers * feed_forward + max(logits, passing)
+
+
+def _vocabulary_size(trainer: Trainer) -> int:
+    tables = [axes for axes in jax.tree.leaves(trainer.axes) if "vocabulary" in axes.names]
+    return max((axes.shape[0] for axes in tables), default=0)
+
+
+def _is_fused(config: ConfigDict, trainer: Trainer, rows: int) -> bool:
+    """Whether attention goes to a kernel, which stores no scores."""
+    m, dtype = config.model, trainer.recipe.dtype
+    shape = rows, config.data.max_length, m.num_heads
+    keys: Any = jax.ShapeDtypeStruct((*shape, m.d_key), dtype)
+    values: Any = jax.ShapeDtypeStruct((*shape, m.d_value), dtype)
+    simple = m.positions != "relative" and not m.attention_dropout
+    with jax.sharding.use_abstract_mesh(trainer.mesh.abstract_mesh):
+        return dispatch.attention(m.kernels, keys, keys, values, simple=simple) != "plain"
