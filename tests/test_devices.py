@@ -91,6 +91,16 @@ def test_cards_that_would_emulate_bfloat16_get_float32(monkeypatch, capability, 
     assert devices.arithmetic_dtype("bfloat16") == "bfloat16"
 
 
+def test_by_default_a_card_decodes_in_bfloat16_and_scores_as_a_cpu_does(
+    trained_run, translator, dev_pairs, monkeypatch
+):
+    expected = translator.score(dev_pairs[:8])
+    gpu(monkeypatch, "9.0", 60e9)
+    on_the_card = transformer.load(trained_run)
+    assert on_the_card.model.config.dtype == "bfloat16"
+    assert on_the_card.score(dev_pairs[:8]) == pytest.approx(expected, rel=1e-5)
+
+
 def test_a_small_card_takes_smaller_micro_batches_to_the_same_result(tmp_path, monkeypatch):
     transformer.train_and_evaluate(small_config(), tmp_path / "whole")
     small = devices.Device("gpu", "a small card", 7.5, memory=2_000_000)

@@ -9,6 +9,7 @@ import argparse
 import os
 import re
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -30,25 +31,36 @@ def main() -> None:
     )
     parser.add_argument("--together", type=int, default=1, help="systems that compile at once")
     parser.add_argument("--output", type=Path, help="also write the tables here")
+    parser.add_argument("--rehearse", action="store_true", help="a GPU's jobs, tiny, on a CPU")
     args = parser.parse_args()
-    device = args.device or ("cuda" if shutil.which("nvidia-smi") else "cpu")
+    device = args.device or ("cuda" if shutil.which("nvidia-smi") and not args.rehearse else "cpu")
 
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["TRANSFORMER_CACHE_DIR"] = f"{scratch}/cache"
         os.environ["JAX_PLATFORMS"] = "cpu"  # This process leaves the device to the jobs.
         from benchmarks.speed import models
 
-        jobs = works.training(device) + works.decoding(device, [run for run, _ in args.real])
+        listed = "cuda" if args.rehearse else device
+        jobs = works.training(listed) + works.decoding(listed, [run for run, _ in args.real])
         jobs = [job for job in jobs if re.search(args.only, f"{job.work}: {job.system}")]
+        if not jobs:
+            parser.error(f"no job matches {args.only!r}")
+        if args.rehearse:
+            jobs = list(map(works.rehearsal, jobs))
         needed = {job.options.get("name") for job in jobs}
         if "even" in needed:
-            models.prepare_even(Path(scratch, "even"))
+            models.prepare_even(Path(scratch, "even"), "toy" if args.rehearse else "base")
         for i, (run, file) in enumerate(args.real):
-            models.prepare_real(Path(scratch, f"real{i}"), run, file)
-        text = tables.markdown(harness.run(jobs, device, Path(scratch), args.together))
+            models.prepare_real(Path(scratch, f"real{i}"), run, file, 8 if args.rehearse else None)
+        results = harness.run(jobs, device, Path(scratch), args.together)
+    text = tables.markdown(results)
+    if args.rehearse:
+        text = f"A rehearsal, with a toy model: these are not the works' figures.\n\n{text}"
     print(text)
     if args.output:
         args.output.write_text(text)
+    if not all(found for _, found in results):
+        sys.exit("Some jobs failed.")
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ from transformer.training.initial import initial_params
 from transformer.training.resolve import resolved
 
 
-def prepare_even(folder: Path) -> None:
-    """The base model with random weights, which never ends a sentence before its limit."""
-    config = resolved(corpus.config_for("base"))
+def prepare_even(folder: Path, size: str) -> None:
+    """A model with random weights, which never ends a sentence before its limit."""
+    config = resolved(corpus.config_for(size))
     config.decode.extra_length = 0
     examples, task = corpus.examples(config, "real"), find_task("translation")
     vocabulary = examples.vocabulary
@@ -32,10 +32,11 @@ def prepare_even(folder: Path) -> None:
     _export(transformer.load(folder / "run"), lines[: max(DECODING_BATCHES["cuda"])], folder)
 
 
-def prepare_real(folder: Path, run: Path, file: Path) -> None:
+def prepare_real(folder: Path, run: Path, file: Path, most: int | None) -> None:
+    """A trained run, and the file's first lines or all of them."""
     folder.mkdir()
     (folder / "run").symlink_to(run.absolute())
-    _export(transformer.load(run), list(read_lines(file, "utf-8-sig")), folder)
+    _export(transformer.load(run), list(read_lines(file, "utf-8-sig"))[:most], folder)
 
 
 def _export(translator: Any, lines: list[str], folder: Path) -> None:

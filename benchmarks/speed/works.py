@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 OURS = "transformer"
 SIZES = {
+    "toy": {"d_model": 16, "d_ff": 32, "num_heads": 2, "layers": 1, "vocab_size": 2048},
     "tiny": {"d_model": 128, "d_ff": 256, "num_heads": 4, "layers": 4, "vocab_size": 9728},
     "base": {"d_model": 512, "d_ff": 2048, "num_heads": 8, "layers": 6, "vocab_size": 32_768},
     "big": {"d_model": 1024, "d_ff": 4096, "num_heads": 16, "layers": 6, "vocab_size": 32_768},
@@ -59,6 +60,12 @@ def training(device: str) -> list[Job]:
             portable = options | {"kernels": "auto"}
             jobs.append(Job(work, f"{OURS}, without Hopper kernels", "train_ours", portable))
     return jobs
+
+
+def rehearsal(job: Job) -> Job:
+    """A GPU's job, at a size that only shows whether it runs. It keeps its name."""
+    small = {"size": "toy", "tokens": 256, "window": 1, "batch": 2}
+    return job._replace(options={name: small.get(name, x) for name, x in job.options.items()})
 
 
 def decoding(device: str, runs: list[Path]) -> list[Job]:

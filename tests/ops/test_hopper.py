@@ -51,7 +51,7 @@ def interpreter(monkeypatch):
         return pl.run_scoped(functools.partial(staged, a, b), tiles.shared_tiles(*a.shape))
 
     monkeypatch.setattr(attention, "dot", dot)
-    monkeypatch.setattr(dispatch, "_device_offers", lambda: "hopper")
+    monkeypatch.setattr(dispatch, "device_offers", lambda: "hopper")
     plgpu.set_gpu_interpret_mode(plgpu.InterpretGPUParams(detect_races=True))
     yield
     plgpu.set_gpu_interpret_mode(None)

@@ -66,7 +66,9 @@ def default_config() -> ConfigDict:
     model.attention_bias = False  # Biases on the four attention projections.
     model.feed_forward_bias = True
     model.output_bias = False  # A bias on the logits.
-    model.dtype = "auto"  # Of the arithmetic. auto: float32 on a CPU, else bfloat16.
+    # Of the arithmetic. auto: bfloat16 on a TPU or a GPU from Ampere on, and else float32. With
+    # auto, losses and perplexities are scored in float32 everywhere.
+    model.dtype = "auto"
     # auto: cuDNN's attention where it fits. hopper: also our kernels, on an H100 or H200.
     # plain: neither.
     model.kernels = "auto"
@@ -90,7 +92,8 @@ def default_config() -> ConfigDict:
     config.train = train = ConfigDict()
     train.steps = 100_000
     train.batch_tokens = 24_576  # Rows times data.max_length, a step, over all devices.
-    # Above this many tokens a device, gradients accumulate. Unset: 2,048 on a CPU, else 32,768.
+    # Above this many tokens a device, gradients accumulate. Unset: 2,048 on a CPU, and elsewhere
+    # the most that the device's memory holds, up to 32,768.
     train.micro_batch_tokens = placeholder(int)
     train.label_smoothing = 0.1
     train.mask_rate = 0.15  # The share of tokens that masked_lm predicts.

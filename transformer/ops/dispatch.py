@@ -111,12 +111,13 @@ def _best(kernels: str, x: Array) -> Path:
         return "plain"
     if not _is_batch(x):
         return "plain"
-    offered = _device_offers()
+    offered = device_offers()
     # The kernels become the default once tests/ops/test_hopper.py has passed on a real GPU.
     return "cudnn" if offered == "hopper" and kernels != "hopper" else offered
 
 
-def _device_offers() -> Path:
+def device_offers() -> Path:
+    """The fastest path that the current device and this version of JAX have."""
     capability = current_device().capability
     if capability == 9 and jax.__version__ in CHECKED_JAX:
         return "hopper"

@@ -91,6 +91,16 @@ class Predictor:
         raise NotImplementedError
 
     @functools.cached_property
+    def scoring_model(self) -> nn.Module:
+        """The model that gives losses: in float32 on any device, unless `model.dtype` is set.
+
+        Even from exact logits, bfloat16 moves GPT-2's perplexity by up to a few percent.
+        """
+        if self.config.model.dtype != "auto":
+            return self.model
+        return self.model.clone(config=dataclasses.replace(self.model.config, dtype="float32"))
+
+    @functools.cached_property
     def decoding_params(self) -> Any:
         return for_decoding(self.params, self.model.config.dtype)
 

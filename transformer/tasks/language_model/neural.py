@@ -36,7 +36,8 @@ class NeuralLanguageModel(LanguageModel):
 
     def token_losses(self, text: Sentences, spread: Spread = alone) -> Float[np.ndarray, " tokens"]:
         """Each from the first row that holds it, which is the one where it has the most context."""
-        data, objective = self.config.data, NextInText(self.model, self.vocabulary.bos_id)
+        data = self.config.data
+        objective = NextInText(self.scoring_model, self.vocabulary.bos_id)
         length = min(data.max_length, shapes.length_for(len(text.tokens)))
         stride = length + 1 - min(data.min_context, length)
         windows = Windows(text, length, stride, self.vocabulary.eos_id)

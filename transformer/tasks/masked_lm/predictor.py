@@ -77,7 +77,7 @@ class MaskedModel(TextPredictor):
         self, text: Sentences, hidden: Bool[np.ndarray, " tokens"], spread: Spread
     ) -> Float[np.ndarray, " tokens"]:
         """0 for a token that is not hidden."""
-        v, objective = self.vocabulary, Answers(self.model)
+        v, objective = self.vocabulary, Answers(self.scoring_model)
         length = min(self.config.data.max_length, shapes.length_for(len(hidden) + FRAME))
         masked = text._replace(tokens=np.where(hidden, mask_id(v), text.tokens))
         windows = Windows(masked, length - FRAME, length - FRAME, v.eos_id)

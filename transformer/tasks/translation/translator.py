@@ -117,7 +117,7 @@ class Translator(Predictor):
         """log P(target | source) of each pair, in nats, with the end of sentence."""
         if self.others:
             raise UserError("An ensemble only translates. Score with one run at a time.")
-        objective = NextToken(self.model, self.vocabulary.bos_id)
+        objective = NextToken(self.scoring_model, self.vocabulary.bos_id)
         return likelihood.log_probs(objective, self.params, self.encode_pairs(pairs, first_line))
 
     def attention(self, source: str, target: str | None = None) -> "AttentionMaps":
