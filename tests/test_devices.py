@@ -21,8 +21,9 @@ from tests.support import (
 )
 from transformer import devices, runtime
 from transformer.cards import peak_flops
-from transformer.data.packing import pad
+from transformer.data.packing import PackedRows, pad
 from transformer.decoding import scheduler
+from transformer.tasks import scoring
 from transformer.tasks.next_token import NextToken
 from transformer.training import memory
 
@@ -123,6 +124,15 @@ def test_a_search_on_a_full_card_takes_fewer_sentences_at_once(translator, dev_p
     assert max(sizes) <= 4
 
 
+def test_scoring_on_a_full_card_takes_fewer_rows_at_once(translator, dev_pairs, monkeypatch):
+    expected, sizes, take = translator.score(dev_pairs[:40]), set(), PackedRows.take
+    full = devices.Device("gpu", "a full card", 8.0, memory=10**10, in_use=10**10 - 2_000_000)
+    monkeypatch.setattr(scoring, "current_device", lambda: full)
+    monkeypatch.setattr(PackedRows, "take", lambda x, rows: sizes.add(len(rows)) or take(x, rows))
+    assert translator.score(dev_pairs[:40]) == pytest.approx(expected, rel=1e-4)
+    assert 3 * max(sizes) * 64 * 512 * 4 <= 2_000_000  # Rows of 64, and float32 logits over 512.
+
+
 @pytest.fixture
 def plugin_beside_a_gpu(monkeypatch, tmp_path):
     (tmp_path / "nvidia0").touch()
@@ -157,9 +167,10 @@ def test_the_cpu_may_be_chosen_beside_a_gpu(plugin_beside_a_gpu, monkeypatch):
     runtime.check_accelerator()
 
 
-def test_a_backend_that_raises_is_one_message(monkeypatch):
+@pytest.mark.parametrize("kind", [RuntimeError, AssertionError])
+def test_a_backend_that_raises_is_one_message(monkeypatch, kind):
     def fail():
-        raise RuntimeError("Unable to initialize backend 'cuda': driver too old")
+        raise kind("Unable to initialize backend 'cuda': driver too old")
 
     monkeypatch.setattr(jax, "default_backend", fail)
     with pytest.raises(transformer.UserError, match=r"(?s)driver too old.*cuda12"):

@@ -6,6 +6,7 @@ Under a mesh that is the mesh's device, which may be described and not present, 
 
 import contextlib
 import os
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -24,6 +25,18 @@ class Device(NamedTuple):
     def has_bfloat16(self) -> bool:
         """Whether bfloat16 is faster than float32. NVIDIA's cards before Ampere emulate it."""
         return self.platform != "cpu" and not 0 < self.capability < 8
+
+    def rows_that_fit(self, rows: int, bytes_per_row: Callable[[], int]) -> int:
+        """Halves the rows of a batch until it takes at most a third of the free memory.
+
+        The rest is for copies of it. Halving keeps the shapes few as the free memory moves.
+        """
+        if self.memory is None:
+            return rows
+        room = (self.memory - self.in_use) // 3 // bytes_per_row()
+        while rows > max(1, room):
+            rows //= 2
+        return rows
 
 
 def current_device() -> Device:

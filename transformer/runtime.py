@@ -39,7 +39,7 @@ def check_accelerator() -> None:
     """Starts JAX's devices, and refuses to go on with the CPU beside a GPU that failed to start."""
     try:
         backend = jax.default_backend()
-    except RuntimeError as error:
+    except (RuntimeError, AssertionError) as error:  # The second, if it sees no GPU to start.
         raise UserError(f"JAX cannot start its devices. {error}\n{CUDA_REMEDY}") from None
     require(
         backend != "cpu" or not (_has_cuda_and_no_choice() and _has_nvidia_gpu()),

@@ -9,7 +9,7 @@ import pytest
 from tests.planning.programs import SHALLOW, base_on, lower_search
 from transformer.config import load_config, with_changes
 from transformer.ops.dispatch import CHECKED_JAX
-from transformer.planning.described import WITHOUT_AUTOTUNING, compiled_bytes
+from transformer.planning.described import WITHOUT_AUTOTUNING, compiled_bytes, stand_in_for_cudnn
 from transformer.planning.plan import plan
 from transformer.runtime import has_cuda_plugin
 
@@ -29,7 +29,7 @@ def compile_step(setup):
     text = lowered.as_text()
     calls = re.findall(r'custom_call @"?(__cudnn\$\w+|mosaic_gpu)', text)
     if jax.__version_info__ >= (0, 12):  # There cuDNN's own calls cannot compile without a driver.
-        compiled_bytes(lowered)
+        stand_in_for_cudnn(lowered)
     compiled = lowered.compile(WITHOUT_AUTOTUNING).as_text()
     return collections.Counter("cudnn" if "cudnn" in x else "ours" for x in calls), compiled
 
@@ -97,6 +97,15 @@ def test_the_default_micro_batch_fits_and_the_estimate_is_near(name, card):
     compiled, estimated = (plan(load_config(name), card, estimate=x) for x in (False, True))
     assert compiled["fits"] and compiled["micro_batches"] > 1
     assert estimated["memory_gb"] == pytest.approx(compiled["memory_gb"], rel=0.15)
+
+
+@pytest.mark.parametrize("name", ["ptb_lstm", "multi30k_rnn_attention"])
+def test_the_default_micro_batch_of_a_recurrent_model_fits(name):
+    sizes = {"model.d_model": 512, "model.decoder_layers": 3, "train.batch_tokens": 65_536}
+    config = with_changes(load_config(f"baselines/{name}"), sizes)
+    compiled, estimated = (plan(config, "t4", estimate=x) for x in (False, True))
+    assert compiled["fits"] and compiled["micro_batches"] > 1
+    assert estimated["memory_gb"] == pytest.approx(compiled["memory_gb"], rel=0.25)
 
 
 def test_the_named_fields_make_a_7b_decoder_fit():

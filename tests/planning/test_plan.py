@@ -1,6 +1,7 @@
 """`transformer plan`, by its estimate, which needs no CUDA."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -23,7 +24,7 @@ def test_bases_figures_equal_a_count_by_hand(command):
     matrices = 18 * 4 * 512**2 + 12 * 2 * 512 * 2048
     assert status == 0 and figures["fits"] and figures["remedy"] is None
     assert figures["parameters"] == matrices + table + 12 * (2048 + 512) + 30 * 2 * 512
-    assert figures["flops"] == 6 * (matrices + table) * 24_576 * 100_000
+    assert figures["flops"] == 6 * (matrices + table + 18 * 128 * 2 * 512) * 24_576 * 100_000
     assert figures["hours"] == pytest.approx(figures["flops"] / (0.5 * 8 * 989e12) / 3600)
 
 
@@ -89,6 +90,15 @@ def test_the_planned_batch_has_the_shapes_of_a_real_one(task, tmp_path):
     assert jax.tree.map(lambda x: (x.shape, x.dtype), row) == real
     path.unlink()
     assert plan(with_changes(config, {"data.labels": None}), "t4", estimate=True)["fits"]
+
+
+@pytest.mark.parametrize("name", ["shakespeare", "baselines/ptb_lstm"])
+def test_a_named_corpus_is_planned_with_the_symbols_that_it_has(name):
+    if not os.environ.get("TRANSFORMER_DATA_DIR"):
+        pytest.skip("TRANSFORMER_DATA_DIR does not name a folder of public corpora")
+    config = resolved(load_config(name))
+    real = find_task(config.task).prepare(config, None).vocabulary.size
+    assert plan(config, "t4", estimate=True)["vocab_size"] == real
 
 
 @pytest.mark.parametrize(

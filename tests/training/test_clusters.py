@@ -44,6 +44,8 @@ SRUN = {
     "--gpus-per-task=1 --gpu-bind=none": ((EIGHT, "8", 5), {"GPUS_PER_TASK": 1}, [5]),
     "--gpu-bind=single:1": (("0", "8(x2)", 5), {}, [0]),
     "--gpu-bind=per_task:2": (("0,1", "2", 1), {"TRES_BIND": "gres/gpu:per_task:2"}, [0, 1]),
+    "--tres-per-task": (("0,1", "2", 1), {"TRES_PER_TASK": "cpu=8,gres/gpu=2"}, [0, 1]),
+    "--gpu-bind=closest": (("0,1,2,3", "2", 1), {"GPUS_ON_NODE": 8}, [0, 1, 2, 3]),
     "a last node with fewer tasks": ((EIGHT, "8(x2),4", 3), {"NODEID": 2}, [6, 7]),
     "no list of GPUs": ((None, "1(x2)", 0), {"GPUS_ON_NODE": 4}, [0, 1, 2, 3]),
     "no GPUs": (("", "2", 1), {}, None),
@@ -56,9 +58,10 @@ def test_a_slurm_task_takes_its_share_of_the_gpus(joined, monkeypatch, task, mor
     assert joined == [{"local_device_ids": expected, "cluster_detection_method": "slurm"}]
 
 
-def test_tasks_that_would_leave_gpus_idle_are_refused(joined, monkeypatch):
-    with pytest.raises(UserError, match="3 tasks on this node cannot share its 8 GPUs"):
-        join_under_slurm(monkeypatch, EIGHT, "3(x2)", 0)
+@pytest.mark.parametrize("tasks", [3, 16])
+def test_tasks_that_cannot_share_the_gpus_evenly_are_refused(joined, monkeypatch, tasks):
+    with pytest.raises(UserError, match=f"{tasks} tasks on this node cannot share its 8 GPUs"):
+        join_under_slurm(monkeypatch, EIGHT, f"{tasks}(x2)", 0)
     assert not joined
 
 
@@ -157,7 +160,7 @@ def test_two_gpu_nodes_are_crossed_by_the_quietest_axis(node_of, sizes, expected
     assert crosses_slices(slices_of(chips, **sizes)) == expected
 
 
-def test_nodes_with_unequal_numbers_of_gpus():
+def test_nodes_with_unequal_numbers_of_gpus_and_a_process_for_each():
     assert slices_of([Chip(i, i // 8) for i in range(12)], tensor=4).shape == (3, 1, 4)
 
 

@@ -1,7 +1,9 @@
 """Whatever goes wrong on one host, every host says so and exits, and none is left waiting."""
 
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -53,6 +55,11 @@ FAULTS = {
         "MetricsLog.write = full",
         "The disk is full",
     ),
+    "the second host has more devices": (
+        1,
+        "jax.config.update('jax_num_cpu_devices', 2)",
+        "from 1 to 2 devices each",
+    ),
     "the second host cannot save": (1, "arrays._check_room = full", "The disk is full"),
     "the second host's GPU does not start": (
         1,
@@ -62,12 +69,13 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize(("host", "fault", "message"), FAULTS.values(), ids=FAULTS)
-def test_an_error_on_one_host_ends_both(tmp_path, host, fault, message):
+def start_with_fault(workdir, host, fault):
+    """Two hosts, of which one first runs the line of Python in `fault`."""
     code = """
-import sys, filelock
+import sys, time, filelock, jax
 from transformer import runtime
 from transformer.cli.main import main
+from transformer.data import parallel
 from transformer.runs import arrays
 from transformer.runs.metrics import MetricsLog
 def full(*_): raise OSError(28, "No space left on device")
@@ -76,15 +84,33 @@ workdir = sys.argv[-1]
 main()
 """
     flags = ["train", *small_flags(), f"--coordinator=127.0.0.1:{free_port()}", "--num-processes=2"]
-    processes = [
+    return [
         subprocess.Popen(
             [
                 *(sys.executable, "-c", code.format(fault if i == host else ""), *flags),
-                *(f"--process-id={i}", "--workdir", tmp_path),
+                *(f"--process-id={i}", "--workdir", workdir),
             ],
             env=devices(1),
             stderr=subprocess.PIPE,
         )
         for i in range(2)
     ]
-    assert all(message in error for error in errors_of(processes))
+
+
+@pytest.mark.parametrize(("host", "fault", "message"), FAULTS.values(), ids=FAULTS)
+def test_an_error_on_one_host_ends_both(tmp_path, host, fault, message):
+    assert all(message in error for error in errors_of(start_with_fault(tmp_path, host, fault)))
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_ends_both_while_one_still_builds_its_corpus(tmp_path, number):
+    slow = "parallel.prepare = lambda *_: print('building', file=sys.stderr) or time.sleep(100)"
+    builder, waiter = start_with_fault(tmp_path, 0, slow)
+    assert any(b"building" in line for line in builder.stderr)
+    time.sleep(2)  # For the other to find its corpus in the cache, and wait.
+    waiter.send_signal(number)
+    try:
+        assert waiter.wait(60) == 130 and builder.wait(60) in (2, 130)
+    finally:
+        builder.kill()
+        waiter.kill()

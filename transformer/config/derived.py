@@ -1,6 +1,8 @@
-"""The model's sizes that follow from other fields where they are unset."""
+"""The model's sizes that follow from other fields where they are unset, or from the task."""
 
 from ml_collections import ConfigDict
+
+from transformer.config.tasks import TASKS
 
 
 def derived_sizes(config: ConfigDict) -> dict[str, int]:
@@ -11,3 +13,16 @@ def derived_sizes(config: ConfigDict) -> dict[str, int]:
         "d_value": model.d_value or head,
         "max_positions": model.max_positions or config.data.max_length,
     }
+
+
+def stack_depths(config: ConfigDict) -> dict[str, int]:
+    """The number of layers in each stack that the task has."""
+    return {stack: config.model[f"{stack}_layers"] for stack in TASKS[config.task].stacks}
+
+
+def attention_layers(config: ConfigDict) -> int:
+    """The number of multi-head attentions. A translator's decoder has two in each layer."""
+    if config.model.architecture != "transformer":
+        return 0
+    depths = stack_depths(config)
+    return sum(depths.values()) + (depths["decoder"] if len(depths) == 2 else 0)

@@ -44,6 +44,8 @@ CORPORA = {
         },
     ),
 }
+# By corpus and tokeniser, with the special ids, for `plan`, which reads no text.
+VOCABULARY_SIZES = {("shakespeare", "characters"): 68, ("ptb", "words"): 10_002}
 
 
 def files(corpus: str, root: Path, split: str) -> list[Path]:

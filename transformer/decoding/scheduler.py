@@ -28,7 +28,6 @@ class Sizes(NamedTuple):
 # A step's operations are too small to share well among cores, so each core has a batch of its own.
 CPU = Sizes(lanes=min(8, cores()), beams=128, slots=2**13, refills=4)
 ACCELERATOR = Sizes(lanes=1, beams=2048, slots=2**18, refills=4)
-COPIES = 3  # A batch may take a third of a device's free memory, since steps and refills copy it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,12 +71,8 @@ class Scheduler:
         if self.batch_size:
             return self.batch_size
         beams = min(self._sizes.beams, self._sizes.slots // length)
-        rows, device = max(1, beams // self.search.strategy.beams), current_device()
-        if device.memory:
-            room = (device.memory - device.in_use) // COPIES // self._row_bytes(length)
-            while rows > max(1, room):
-                rows //= 2
-        return rows
+        rows = max(1, beams // self.search.strategy.beams)
+        return current_device().rows_that_fit(rows, lambda: self._row_bytes(length))
 
     def _row_bytes(self, length: int) -> int:
         """The memory of one sentence in a search: above all, its keys and values."""

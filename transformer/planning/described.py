@@ -67,14 +67,14 @@ class Hardware:
 
 def compiled_bytes(lowered: jax.stages.Lowered) -> int:
     """The memory that a program takes on each device of a described mesh, as XLA lays it out."""
-    _stand_in_for_cudnn(lowered.compiler_ir())
+    stand_in_for_cudnn(lowered)
     memory: Any = lowered.compile(WITHOUT_AUTOTUNING).memory_analysis()
     new_outputs = memory.output_size_in_bytes - memory.alias_size_in_bytes
     return memory.argument_size_in_bytes + memory.temp_size_in_bytes + new_outputs
 
 
-def _stand_in_for_cudnn(module: Any) -> None:
-    """Renames cuDNN's calls to one that does nothing, with the same inputs and outputs.
+def stand_in_for_cudnn(lowered: jax.stages.Lowered) -> None:
+    """Renames cuDNN's calls, in place, to one that does nothing, with the same inputs and outputs.
 
     From jax 0.12 on, XLA has cuDNN build its kernels while compiling, which needs NVIDIA's driver.
     """
@@ -86,6 +86,7 @@ def _stand_in_for_cudnn(module: Any) -> None:
             del fields["backend_config"]
         return ir.WalkResult.ADVANCE
 
+    module: Any = lowered.compiler_ir()
     with module.context:
         module.operation.walk(rename)
 

@@ -6,7 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from transformer.cards import peak_flops
-from transformer.config.tasks import TASKS
+from transformer.config.derived import stack_depths
 from transformer.console import log
 from transformer.errors import require
 from transformer.planning.described import Hardware
@@ -34,6 +34,14 @@ def plan(
     )
     setup = setup_for(config, hardware)
     config, trainer = setup.config, setup.trainer
+    if (
+        config.data.tokenizer in ("characters", "words")
+        and setup.vocabulary.size == config.data.vocab_size
+    ):
+        log.warning(
+            f"These figures are for {setup.vocabulary.size:,} {config.data.tokenizer}. If the text "
+            "has fewer, they are too high: set data.vocab_size to the number."
+        )
     compiled = not estimate and _compiles(setup)
     tokens = config.train.steps * config.train.batch_tokens
     flops = tokens * flops_per_token(config, trainer.axes)
@@ -78,7 +86,7 @@ def setup_for(config: ConfigDict, hardware: str) -> Setup:
     # A classifier's labels would be read from its corpus, and their number hardly matters here.
     config.data.labels = config.data.labels or '["0", "1"]'
     config = resolved(config)
-    layers = sum(config.model[f"{stack}_layers"] for stack in TASKS[config.task].stacks)
+    layers = sum(stack_depths(config).values())
     require(layers <= MOST_LAYERS, f"A plan takes at most {MOST_LAYERS} layers, not {layers:,}.")
     return Setup(config, cards)
 
@@ -87,8 +95,4 @@ def _compiles(setup: Setup) -> bool:
     if not has_cuda_plugin():
         return False
     log.info(f"Compiling the training step for {setup.hardware}.")
-    try:
-        return setup.compiled_step_bytes > 0
-    except RuntimeError as error:  # XLA's errors, and a plugin that did not load.
-        log.warning(f"XLA cannot compile the step here: {str(error).splitlines()[0]}")
-        return False
+    return setup.compiled_step_bytes is not None

@@ -8,6 +8,8 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
+from transformer.console import log
+from transformer.data.text_corpora import VOCABULARY_SIZES
 from transformer.devices import current_device
 from transformer.errors import require
 from transformer.planning.described import Hardware, compiled_bytes
@@ -29,10 +31,13 @@ class Setup:
 
     @functools.cached_property
     def vocabulary(self) -> Any:
-        """The parent's, or a stand-in as large as the corpus is allowed to make it."""
+        """The parent's, or a stand-in of the size that the corpus is known or allowed to fill."""
         if self.config.train.init_from:
             return inherit.parent(self.config).vocabulary()
-        return types.SimpleNamespace(size=self.config.data.vocab_size, pad_id=0, bos_id=1, eos_id=2)
+        data = self.config.data
+        known = None if data.train else VOCABULARY_SIZES.get((data.corpus, data.tokenizer))
+        size = min(data.vocab_size, known or data.vocab_size)
+        return types.SimpleNamespace(size=size, pad_id=0, bos_id=1, eos_id=2)
 
     @functools.cached_property
     def trainer(self) -> Trainer:
@@ -57,12 +62,16 @@ class Setup:
         return memory.step_bytes(self.config, self.trainer, self.micro_batch_tokens)
 
     @functools.cached_property
-    def compiled_step_bytes(self) -> int:
-        """XLA's own figure, which needs JAX's CUDA plugin."""
-        return compiled_bytes(self.lower_step(self.hardware.compilable_mesh(self.config.mesh)))
+    def compiled_step_bytes(self) -> int | None:
+        """XLA's own figure, which needs JAX's CUDA plugin. None if it cannot be had."""
+        try:
+            return compiled_bytes(self.lower_step(self.hardware.compilable_mesh(self.config.mesh)))
+        except RuntimeError as error:  # XLA's errors, and a plugin that did not load.
+            log.warning(f"The memory is estimated, since XLA failed: {str(error).splitlines()[0]}")
+            return None
 
     def step_bytes(self, *, compiled: bool) -> int:
-        return self.compiled_step_bytes if compiled else self.estimated_step_bytes
+        return (compiled and self.compiled_step_bytes) or self.estimated_step_bytes
 
     def fits(self, *, compiled: bool) -> bool:
         peak = max(self.step_bytes(compiled=compiled), self.evaluation_bytes)

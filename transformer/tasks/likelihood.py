@@ -29,7 +29,7 @@ def log_probs(
     with progress("Scoring", len(lengths)) as advance:
         for length, indices in shapes.for_packing(lengths).items():
             rows, sums = pack([[side[i] for i in indices] for side in sides], length), []
-            for part in in_batches(by_sentence, rows, range(len(rows)), length):
+            for part in in_batches(by_sentence, objective.model, rows, range(len(rows)), length):
                 sums.append(part)
                 advance(len(part))
             found[np.take(indices, rows.plan.examples)] = np.concatenate(sums)

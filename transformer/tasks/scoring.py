@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
+from flax import linen as nn
 
 from transformer.console import progress
 from transformer.data.rows import Rows
@@ -13,16 +14,28 @@ from transformer.devices import current_device
 from transformer.tasks.task import Spread
 from transformer.threads import as_here
 
-CPU_TOKENS, ACCELERATOR_TOKENS = 2048, 8192  # In a batch.
 T = TypeVar("T")
 
 
+def row_bytes(vocab_size: int, heads: int, length: int) -> int:
+    """The memory of scoring one row: its logits, or two copies of a layer's attention scores."""
+    return 4 * length * max(vocab_size, 2 * heads * length)
+
+
 def in_batches(
-    score: Callable[[Any, list[int]], T], rows: Rows, indices: Sequence[int], length: int
+    score: Callable[[Any, list[int]], T],
+    model: nn.Module,
+    rows: Rows,
+    indices: Sequence[int],
+    length: int,
 ) -> Iterator[T]:
     """`score(batch, its rows' indices)`, in order. Rows of padding give every batch one shape."""
-    tokens = CPU_TOKENS if current_device().platform == "cpu" else ACCELERATOR_TOKENS
-    size = shapes.rows_for(len(indices), tokens // length)
+    device = current_device()
+    most = device.rows_that_fit(
+        (2048 if device.platform == "cpu" else 8192) // length,
+        lambda: row_bytes(model.config.vocab_size, model.config.num_heads, length),
+    )
+    size = shapes.rows_for(len(indices), most)
 
     def one(first: int) -> T:
         own = list(indices[first : first + size])
@@ -34,14 +47,18 @@ def in_batches(
 
 
 def by_row(
-    score: Callable[[Any, list[int]], Sequence[T]], rows: Rows, length: int, spread: Spread
+    score: Callable[[Any, list[int]], Sequence[T]],
+    model: nn.Module,
+    rows: Rows,
+    length: int,
+    spread: Spread,
 ) -> list[T]:
     """A result for every row, from a `score` that gives one for each of its indices."""
 
     def of_rows(indices: Sequence[int]) -> list[T]:
         found: list[T] = []
         with progress("Scoring", len(indices)) as advance:
-            for part in in_batches(score, rows, indices, length):
+            for part in in_batches(score, model, rows, indices, length):
                 found.extend(part)
                 advance(len(part))
         return found

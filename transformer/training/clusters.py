@@ -37,10 +37,14 @@ def _slurm_gpus() -> list[int] | None:
     if not visible or os.environ.get("JAX_LOCAL_DEVICE_IDS"):
         return None
     tasks = _tasks_on_this_node()
-    per_task = int(os.environ.get("SLURM_GPUS_PER_TASK", "0").rpartition(":")[2])
+    per_task = _gpus_per_task()
     binding = os.environ.get("SLURM_GPU_BIND", "") + os.environ.get("SLURM_TRES_BIND", "")
-    is_bound = re.search("(per_task|single|map_gpu|mask_gpu):", binding) or visible < tasks
-    if is_bound or visible <= per_task:  # Slurm has hidden the other tasks' GPUs.
+    sees_only_its_own = (
+        visible <= max(1, per_task)
+        or re.search("(per_task|single|map_gpu|mask_gpu):", binding)
+        or str(visible * tasks) == os.environ.get("SLURM_GPUS_ON_NODE")
+    )
+    if sees_only_its_own:
         return list(range(visible))
     require(
         bool(per_task) or visible % tasks == 0,
@@ -50,6 +54,14 @@ def _slurm_gpus() -> list[int] | None:
     share = per_task or visible // tasks
     first = int(os.environ["SLURM_LOCALID"]) * share % visible
     return list(range(first, first + share))
+
+
+def _gpus_per_task() -> int:
+    """From "2", "h100:2" or "cpu=8,gres/gpu=2". It is 0 where the job did not say."""
+    resources = os.environ.get("SLURM_TRES_PER_TASK", "").split(",")
+    said = os.environ.get("SLURM_GPUS_PER_TASK") or next((x for x in resources if "gpu" in x), "")
+    count = re.search(r"(?:^|[:=])(\d+)$", said)
+    return int(count[1]) if count else 0
 
 
 def _visible_gpus() -> int:

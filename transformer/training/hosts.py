@@ -1,5 +1,6 @@
 """Several processes training one model, through `jax.distributed`."""
 
+import collections
 import contextlib
 import itertools
 import json
@@ -16,11 +17,12 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from transformer.background import in_background
 from transformer.console import console
 from transformer.errors import Interrupted, UserError, require
 from transformer.runs.files import PARTIAL
 from transformer.runtime import check_accelerator, prepare_runtime
-from transformer.training import clusters
+from transformer.training import clusters, stopping
 
 PATIENCE_MS = 24 * 3600 * 1000  # A host may spend hours on a corpus that another has cached.
 SECONDS_TO_SEE_A_FILE = 10  # A network file system may show another host's new file late.
@@ -47,7 +49,8 @@ def is_first() -> bool:
 
 def wait_for_all(name: str) -> None:
     if jax.process_count() > 1:
-        _coordinator().wait_at_barrier(f"{name}-{next(_calls)}", PATIENCE_MS)
+        barrier = f"{name}-{next(_calls)}"
+        in_background(lambda: _coordinator().wait_at_barrier(barrier, PATIENCE_MS)).result()
 
 
 @contextlib.contextmanager
@@ -55,7 +58,8 @@ def together() -> Iterator[None]:
     """Starts the devices, and runs a block in which an error on any host ends them all.
 
     The others may be waiting for that host inside XLA, where no exception or signal reaches them.
-    So a thread on each looks for a report of failure, prints it, and ends the process.
+    So a thread on each looks for a report of failure, prints it, and ends the process. It does the
+    same for a SIGTERM that comes when there is no step to save.
     """
     if not jax.distributed.is_initialized():
         check_accelerator()
@@ -72,6 +76,7 @@ def together() -> Iterator[None]:
     watcher.start()
     try:
         check_accelerator()
+        _require_equal_hosts()
         yield
     except Interrupted:  # The hosts have agreed on this.
         raise
@@ -96,12 +101,33 @@ def _coordinator() -> Any:
 
 def _watch(client: Any, key: str, left: threading.Event) -> None:
     while not left.wait(1):
-        reports = client.key_value_dir_get(key)
-        if reports and not left.wait(SECONDS_TO_FAIL_ALONE):
-            console.print(f"Error: Another host failed. {reports[0][1]}")
+        if reports := client.key_value_dir_get(key):
+            message, status = f"Error: Another host failed. {reports[0][1]}", 2
+        elif not stopping.is_deferred.is_set() and _was_terminated(client):
+            message, status = "Stopped. The same command resumes.", 130
+        else:
+            continue
+        if not left.wait(SECONDS_TO_FAIL_ALONE):
+            console.print(message)
             with contextlib.suppress(RuntimeError):
-                jax.distributed.shutdown()  # The failed host waits for this before it exits.
-            os._exit(2)
+                jax.distributed.shutdown()  # Every host waits for this before it exits.
+            os._exit(status)
+
+
+def _was_terminated(client: Any) -> bool:
+    """Whether any host has had a SIGTERM. JAX swallows the signal, and only sets this key."""
+    with contextlib.suppress(RuntimeError):
+        return bool(client.key_value_try_get("RECEIVED_PREEMPTION_NOTICE"))
+    return False
+
+
+def _require_equal_hosts() -> None:
+    counts = collections.Counter(device.process_index for device in jax.devices()).values()
+    require(
+        min(counts) == max(counts),
+        f"The processes have from {min(counts)} to {max(counts)} devices each, and must have the "
+        "same number. Ask Slurm for --gpus-per-node, or start one process for each GPU.",
+    )
 
 
 def require_shared(workdir: Path) -> None:

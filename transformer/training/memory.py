@@ -11,10 +11,11 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
-from transformer.config.tasks import TASKS, TRANSLATES
+from transformer.config.derived import attention_layers, stack_depths
+from transformer.config.tasks import RECURRENT, TASKS, TRANSLATES
 from transformer.devices import current_device
 from transformer.ops import dispatch
-from transformer.tasks.scoring import ACCELERATOR_TOKENS
+from transformer.tasks.scoring import row_bytes
 from transformer.training.feed import batch_shape, batch_shards
 from transformer.training.layout import count_parameters
 from transformer.training.step import Trainer
@@ -42,7 +43,12 @@ def step_bytes(config: ConfigDict, trainer: Trainer, micro_batch_tokens: int) ->
     parts, rows = batch_shape(config, mesh, micro_batch_tokens)
     own_weights = shard_bytes(trainer.abstract_state.params)
     gradients = own_weights * (2 if parts > 1 else 1)
-    if config.model.remat:
+    if config.model.architecture in RECURRENT:
+        # Flax's cells cast their matrices, and an LSTM joins them, anew at each token of a row.
+        is_copied = width == 2 or config.model.architecture == "lstm"
+        matrices = sum(axes.size for axes in jax.tree.leaves(trainer.axes) if axes.is_matrix)
+        copies = config.data.max_length * width * matrices if is_copied else 0
+    elif config.model.remat:
         copies = own_weights * (2 if mesh.shape["fsdp"] > 1 else 0.5)
     elif width == 2 or mesh.shape["fsdp"] > 1:  # They are cast or gathered once, and then kept.
         copies = width * count_parameters(trainer.axes) / mesh.shape["tensor"]
@@ -56,13 +62,11 @@ def step_bytes(config: ConfigDict, trainer: Trainer, micro_batch_tokens: int) ->
 def evaluation_bytes(config: ConfigDict, trainer: Trainer) -> int:
     """The state, and beside it the whole weights, which evaluation gathers on one device.
 
-    A search is not counted, since it sizes its batches by the memory that is left.
+    Batches are sized by the memory that is left, so only the smallest count: two of one row each.
     """
     whole, length = 4 * count_parameters(trainer.axes), config.data.max_length
     is_cast = TASKS[config.task] == TRANSLATES and trainer.recipe.dtype == "bfloat16"
-    # Two batches are scored at a time. Each holds its logits, or two copies of a layer's scores.
-    widest = max(_vocabulary_size(trainer), 2 * config.model.num_heads * length)
-    scoring = 2 * max(ACCELERATOR_TOKENS, length) * 4 * widest
+    scoring = 2 * row_bytes(_vocabulary_size(trainer), config.model.num_heads, length)
     return shard_bytes(trainer.abstract_state) + whole + (whole // 2 if is_cast else 0) + scoring
 
 
@@ -77,9 +81,9 @@ def _bytes_per_token(config: ConfigDict, trainer: Trainer, rows: int) -> float:
     m, length, split = config.model, config.data.max_length, trainer.mesh.shape["tensor"]
     width = jnp.dtype(trainer.recipe.dtype).itemsize
     logits = 2 * width * _vocabulary_size(trainer) / split  # With their gradient.
-    stacks = {name: m[f"{name}_layers"] for name in TASKS[config.task].stacks}
-    if m.architecture != "transformer":  # Four gates and two states, and attention's scores.
-        scored = 3 * length if len(stacks) == 2 and m.bahdanau else 0
+    stacks = stack_depths(config)
+    if m.architecture != "transformer":  # A cell's gates and states, and attention's scores.
+        scored = 2 * length if len(stacks) == 2 and m.bahdanau else 0
         return logits + 4 * m.d_model * (8 * sum(stacks.values()) + scored)
 
     residual = m.d_model * (width + 3)
@@ -89,13 +93,12 @@ def _bytes_per_token(config: ConfigDict, trainer: Trainer, rows: int) -> float:
     scores = 0 if is_fused else length * (4 + (2 if width == 2 or m.attention_dropout else 0))
     attention = residual + m.num_heads * (2 * (m.d_key + m.d_value) * width + scores) / split
     layers = sum(stacks.values())
-    attentions = layers + (m.decoder_layers if len(stacks) == 2 else 0)
     # A fused kernel is handed the mask as a square, and the plain path makes the scores' gradient.
     passing = length * (8 if is_fused else 8 * m.num_heads / split)
     if m.remat:  # Each layer keeps only its input, and one at a time is worked out again.
         one_layer = len(stacks) * attention + feed_forward + passing
         return layers * m.d_model * width + max(logits, one_layer)
-    return attentions * attention + layers * feed_forward + max(logits, passing)
+    return attention_layers(config) * attention + layers * feed_forward + max(logits, passing)
 
 
 def _vocabulary_size(trainer: Trainer) -> int:

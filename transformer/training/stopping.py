@@ -9,6 +9,8 @@ from types import FrameType
 import jax
 from jax.experimental import multihost_utils
 
+is_deferred = threading.Event()  # Set while a request to stop waits for the end of a step.
+
 
 @contextlib.contextmanager
 def stop_requests() -> Iterator[Callable[[int], bool]]:
@@ -27,8 +29,10 @@ def stop_requests() -> Iterator[Callable[[int], bool]]:
     signals = [signal.SIGINT] if several else [signal.SIGINT, signal.SIGTERM]
     in_main_thread = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, request) for number in signals if in_main_thread}
+    is_deferred.set()
     try:
         yield multihost_utils.reached_preemption_sync_point if several else lambda _: requested
     finally:
+        is_deferred.clear()
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -9,18 +9,22 @@ import jax
 from ml_collections import ConfigDict
 
 from transformer.cards import peak_flops
+from transformer.config.derived import attention_layers
 from transformer.training.step import Trainer
 
 
 def flops_per_token(config: ConfigDict, axes: Any) -> int:
     """The arithmetic of training on one target token.
 
-    A weight costs a token two operations forward and four back. Attention's scores, padding and
-    recomputation are not counted, and the source counts as long as the target.
+    A weight costs a token two operations forward and four back, and so does each key and value in
+    its row. Padding and recomputation are not counted, and the source counts as long as the target.
     """
     leaves, passes = jax.tree.leaves(axes), 2 if config.train.rdrop else 1
     output_layer = max((a.size for a in leaves if "vocabulary" in a.names), default=0)
-    return 6 * passes * (sum(a.size for a in leaves if a.is_matrix) + output_layer)
+    weights, m = sum(a.size for a in leaves if a.is_matrix) + output_layer, config.model
+    keys = attention_layers(config) * config.data.max_length * m.num_heads
+    attended = keys * (m.d_key + m.d_value)
+    return 6 * passes * (weights + attended)
 
 
 class Throughput:

@@ -47,15 +47,17 @@ def _lines(plan: dict[str, Any]) -> Iterator[str]:
         "compiler": "from XLA's compiler",
         "estimate": "an estimate (with the `cuda` extra, XLA's compiler can give it)",
     }[plan["memory_source"]]
+    verdict = "yes" if plan["fits"] else "no"
+    if not plan["fits"] and plan["memory_gb"] <= plan["available_gb"]:
+        verdict = "no, for the evaluation"
     rows = {
         "Hardware": "{hardware}: {card}, in {dtype}; " + mesh,
         "Parameters": "{parameters:,}, with a vocabulary of {vocab_size:,}",
         "Operations": "{flops:.3g}, on {tokens:,} tokens",
         "Micro-batches": "{micro_batches:,} a step, of up to {micro_batch_tokens:,} tokens a card",
         "Memory": "{memory_gb:.1f} GB a card in a step, " + source,
-        "Evaluation": "{evaluation_gb:.1f} GB on the first card of each host, by the arrays' sizes",
-        "Fits": ("yes" if plan["fits"] else "no")
-        + f": JAX may use {{available_gb:.1f}} GB, {memory_fraction():.0%} of the card",
+        "Evaluation": "{evaluation_gb:.1f} GB at least, on one card of each host",
+        "Fits": f"{verdict}: JAX takes {{available_gb:.1f}} GB, {memory_fraction():.0%} of a card",
         "Hours": "{hours:,.2f}, at {share_of_peak:.1%} of peak",
     }
     yield from (f"{label:<15}{row.format(**plan)}" for label, row in rows.items())

@@ -127,7 +127,7 @@ class Classifier(Predictor):
 
     def _log_probs(self, texts: Sentences) -> Float[np.ndarray, "texts labels"]:
         """In packed rows, each no longer than its texts need."""
-        lengths, objective = np.diff(texts.bounds), Answers(self.model)
+        lengths, objective = np.diff(texts.bounds), Answers(self.scoring_model)
         found = np.zeros((len(lengths), len(self.labels)))
 
         def of_texts(batch: tuple[Packed, Packed], _: object) -> tuple[np.ndarray, np.ndarray]:
@@ -139,7 +139,8 @@ class Classifier(Predictor):
             for length, indices in shapes.for_packing(lengths).items():
                 # In place of its label, each text carries its number.
                 rows = LabelledRows.of(_chosen(texts, indices), indices, length)
-                for numbers, log_probs in in_batches(of_texts, rows, range(len(rows)), length):
+                batches = in_batches(of_texts, objective.model, rows, range(len(rows)), length)
+                for numbers, log_probs in batches:
                     found[numbers] = log_probs
                     advance(len(numbers))
         return found

@@ -45,7 +45,7 @@ class NeuralLanguageModel(LanguageModel):
         def losses(batch: Any, own: list[int]) -> list[np.ndarray]:
             return list(np.asarray(objective.losses(self.params, batch))[: len(own)])
 
-        rows = by_row(losses, windows, length, spread)
+        rows = by_row(losses, objective.model, windows, length, spread)
         fresh = np.diff(windows.starts(np.arange(len(rows))), prepend=-length)
         kept = [row[length - count :] for row, count in zip(rows, fresh, strict=True)]
         return np.concatenate(kept, dtype=np.float64)[: len(text.tokens)]

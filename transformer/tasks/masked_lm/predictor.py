@@ -96,5 +96,6 @@ class MaskedModel(TextPredictor):
             return [row[: len(asked[i])] for i, row in zip(own, found, strict=False)]
 
         losses = np.zeros(len(hidden))
-        losses[hidden] = np.concatenate(by_row(of_rows, Framed(windows, v), length, spread))
+        by_window = by_row(of_rows, objective.model, Framed(windows, v), length, spread)
+        losses[hidden] = np.concatenate(by_window)
         return losses
