@@ -5,7 +5,7 @@
 CORPORA holds newstest/. The command builds the corpus, takes checkpointed steps of 1,024 tokens,
 is killed and resumes; then a few dev lines are evaluated. Each training pair is a pair of news
 sentences with an invented word on either side, so that the vocabulary is learnt from a million
-different words. Needs 12 GB of disk. With --folder, the archives are kept for the next time.
+different words. Needs 10 GB of disk. With --folder, the archives are kept for the next time.
 """
 
 import argparse

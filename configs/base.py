@@ -3,7 +3,7 @@
     python train.py --config=configs/base.py
     transformer evaluate runs/base --split test --checkpoint avg:5 --compound-split
 
-The paper reports a compound-split BLEU of 27.3. The full corpus has not been run with this code.
+The paper reports a compound-split BLEU of 27.3. WMT's own text has not been run with this code.
 """
 
 from ml_collections import ConfigDict

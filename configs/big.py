@@ -3,7 +3,7 @@
     python train.py --config=configs/big.py
     transformer evaluate runs/big --split test --checkpoint avg:20 --compound-split
 
-The paper reports a compound-split BLEU of 28.4. The full corpus has not been run with this code.
+The paper reports a compound-split BLEU of 28.4. WMT's own text has not been run with this code.
 """
 
 from ml_collections import ConfigDict
