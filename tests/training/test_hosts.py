@@ -72,7 +72,7 @@ FAULTS = {
 def start_with_fault(workdir, host, fault):
     """Two hosts, of which one first runs the line of Python in `fault`."""
     code = """
-import sys, time, filelock, jax
+import signal, sys, time, filelock, jax
 from transformer import runtime
 from transformer.cli.main import main
 from transformer.data import parallel
@@ -80,6 +80,7 @@ from transformer.runs import arrays
 from transformer.runs.metrics import MetricsLog
 def full(*_): raise OSError(28, "No space left on device")
 workdir = sys.argv[-1]
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would ignore it.
 {}
 main()
 """
@@ -97,11 +98,16 @@ main()
     ]
 
 
-@pytest.mark.parametrize(("host", "fault", "message"), FAULTS.values(), ids=FAULTS)
-def test_an_error_on_one_host_ends_both(tmp_path, host, fault, message):
+QUICK, *SLOW = FAULTS
+
+
+@pytest.mark.parametrize("name", [QUICK, *(pytest.param(x, marks=pytest.mark.slow) for x in SLOW)])
+def test_an_error_on_one_host_ends_both(tmp_path, name):
+    host, fault, message = FAULTS[name]
     assert all(message in error for error in errors_of(start_with_fault(tmp_path, host, fault)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_ends_both_while_one_still_builds_its_corpus(tmp_path, number):
     slow = "parallel.prepare = lambda *_: print('building', file=sys.stderr) or time.sleep(100)"
