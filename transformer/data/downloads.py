@@ -1,12 +1,13 @@
 """Files pinned by URL and SHA-256, fetched once. A file that is already there needs no network."""
 
+import concurrent.futures
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import pooch
 
-from transformer.background import in_background
 from transformer.console import log
 from transformer.errors import UserError
 
@@ -43,8 +44,17 @@ def fetch(downloads: Sequence[Download]) -> None:
 
 def _reach(url: str) -> None:
     """Gives up on time. A socket's own limit is for each address, and not for the name look-up."""
-    downloader = pooch.HTTPDownloader(timeout=SECONDS_TO_ANSWER)
-    in_background(lambda: downloader(url, None, None, check_only=True)).result(SECONDS_TO_ANSWER)
+    answer: concurrent.futures.Future[object] = concurrent.futures.Future()
+
+    def ask() -> None:
+        try:
+            downloader = pooch.HTTPDownloader(timeout=SECONDS_TO_ANSWER)
+            answer.set_result(downloader(url, None, None, check_only=True))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    answer.result(SECONDS_TO_ANSWER)
 
 
 def _cause(error: Exception) -> str:

@@ -17,14 +17,13 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from transformer.background import in_background
 from transformer.console import console
 from transformer.errors import Interrupted, UserError, require
 from transformer.runs.files import PARTIAL
 from transformer.runtime import check_accelerator, prepare_runtime
 from transformer.training import clusters, stopping
 
-PATIENCE_MS = 24 * 3600 * 1000  # A host may spend hours on a corpus that another has cached.
+TERMINATED = "RECEIVED_PREEMPTION_NOTICE"  # JAX swallows a SIGTERM, and only sets this key.
 SECONDS_TO_SEE_A_FILE = 10  # A network file system may show another host's new file late.
 SECONDS_TO_FAIL_ALONE = 3  # Most errors strike every host, and each then reports its own.
 
@@ -48,9 +47,21 @@ def is_first() -> bool:
 
 
 def wait_for_all(name: str) -> None:
-    if jax.process_count() > 1:
-        barrier = f"{name}-{next(_calls)}"
-        in_background(lambda: _coordinator().wait_at_barrier(barrier, PATIENCE_MS)).result()
+    """Returns once every host has called it. That may take hours, if one builds a corpus.
+
+    JAX's own barriers have a time limit and cannot be ended by Ctrl-C, so this one polls keys.
+    """
+    if jax.process_count() == 1:
+        return
+    client, barrier = _coordinator(), f"transformer/{name}/{next(_calls)}"
+    # The first host waits for the others, and then sets the key for which they wait.
+    if not is_first():
+        client.key_value_set(f"{barrier}/{jax.process_index()}", "here")
+    for host in range(1, jax.process_count()) if is_first() else [0]:
+        while not _is_set(client, f"{barrier}/{host}"):
+            time.sleep(0.05)
+    if is_first():
+        client.key_value_set(f"{barrier}/0", "here")
 
 
 @contextlib.contextmanager
@@ -90,7 +101,7 @@ def together() -> Iterator[None]:
 
 
 def _coordinator() -> Any:
-    """The client of JAX's barriers and shared keys, which work without the devices.
+    """The client of the keys that JAX's hosts share, which work without the devices.
 
     It has no public name. Orbax reaches it in the same way.
     """
@@ -103,7 +114,7 @@ def _watch(client: Any, key: str, left: threading.Event) -> None:
     while not left.wait(1):
         if reports := client.key_value_dir_get(key):
             message, status = f"Error: Another host failed. {reports[0][1]}", 2
-        elif not stopping.is_deferred.is_set() and _was_terminated(client):
+        elif not stopping.is_deferred.is_set() and _is_set(client, TERMINATED):
             message, status = "Stopped. The same command resumes.", 130
         else:
             continue
@@ -114,10 +125,9 @@ def _watch(client: Any, key: str, left: threading.Event) -> None:
             os._exit(status)
 
 
-def _was_terminated(client: Any) -> bool:
-    """Whether any host has had a SIGTERM. JAX swallows the signal, and only sets this key."""
+def _is_set(client: Any, key: str) -> bool:
     with contextlib.suppress(RuntimeError):
-        return bool(client.key_value_try_get("RECEIVED_PREEMPTION_NOTICE"))
+        return bool(client.key_value_try_get(key))
     return False
 
 
