@@ -95,7 +95,7 @@ def _target_config(card: Card) -> str:
     """The card as the text of XLA's `GpuTargetConfigProto`.
 
     The clock, the cache and the number of arithmetic units only guide XLA's fusions, and are
-    typical values. The versions are the oldest that the `cuda` extra installs.
+    typical values. So are the versions of CUDA and cuDNN, whichever are installed.
     """
     major, minor = card.capability.split(".")
     extension = "feature_extension: ACCELERATED_FEATURES" if major == "9" else ""
