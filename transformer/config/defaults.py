@@ -20,8 +20,8 @@ def default_config() -> ConfigDict:
     data.corpus = "wmt14"
     data.dir = placeholder(str)  # Where corpora lie. Unset: $TRANSFORMER_DATA_DIR, or the cache.
     # Your own files, which replace `corpus`: a path prefix (corpus/train for corpus/train.en and
-    # corpus/train.de), a TSV, CSV or JSON Lines file, or several of these joined by commas.
-    # A language model takes plain text files.
+    # corpus/train.de), a table, a folder, a glob or a pipe, or several of these joined by commas.
+    # A language model takes plain text files too.
     data.train = placeholder(str)
     data.dev = placeholder(str)  # Unset: `dev_size` examples are held out of `train`.
     data.test = placeholder(str)
@@ -29,9 +29,20 @@ def default_config() -> ConfigDict:
     data.source_lang = placeholder(str)  # Unset: the corpus's own, and en for your files.
     data.target_lang = placeholder(str)  # Unset: the corpus's own, and de for your files.
     data.source_prefix = ""  # Put before every source, as T5's tasks are.
-    data.columns = placeholder(str)  # A table's source and target, by name or from 1: "2,1".
+    # A table's columns, by name or from 1, where its header leaves doubt: "2,1", "title+body,tag".
+    data.columns = placeholder(str)
+    data.format = placeholder(str)  # text, tsv, csv, jsonl or parquet. Unset: by the extension.
     data.encoding = "utf-8-sig"
+    # The share of your training files that may be left out, cut short or read as unknown tokens.
+    data.max_lost = 0.05
+    data.max_overlap = 0.05  # The share of a scored set that may also stand in the training set.
+    data.max_unknown = 0.25  # The share of a scored set's tokens that the vocabulary may lack.
+    data.prepare = True  # Give new text the case, tokenising and spaces of the training text.
+    # The rules by which the run's own files are read. Training sets it: see runs/migration.py.
+    data.reader_version = 2
     data.tokenized = placeholder(bool)  # True: BLEU splits at spaces only. Unset: as the corpus is.
+    data.bleu_tokenizer = placeholder(str)  # 13a, intl, zh, char or none. Unset: by the script.
+    data.text_pairs = placeholder(bool)  # A classifier reads two texts. Unset: as its file has.
     data.labels = placeholder(str)  # A classifier's, as a JSON list. Unset: those seen in training.
     data.tokenizer = "bpe"  # bpe, characters or words. An imported run has its own: imported.
     data.vocab_size = 36_992  # The paper's "about 37,000", as a multiple of 128.
@@ -63,6 +74,7 @@ def default_config() -> ConfigDict:
     model.tie_embeddings = True  # One matrix for both embeddings and the output layer, or three.
     model.scale_embeddings = True  # Multiply embeddings by the square root of d_model.
     model.embedding_norm = False  # Normalise embeddings plus positions, as BERT does.
+    model.token_types = False  # A vector each for the first and second text. Pairs turn it on.
     model.attention_bias = False  # Biases on the four attention projections.
     model.feed_forward_bias = True
     model.output_bias = False  # A bias on the logits.
@@ -110,6 +122,8 @@ def default_config() -> ConfigDict:
     decode.beam_size = 4  # 1 is greedy.
     decode.length_penalty = 0.6  # Scores are log-probabilities over ((5 + length) / 6) ** this.
     decode.extra_length = 50  # An output has at most its input's length plus so many tokens.
+    # Translate each sentence of a line alone. Unset: if training had one sentence a line.
+    decode.split_sentences = placeholder(bool)
 
     config.mesh = mesh = ConfigDict()
     mesh.data = -1  # Devices that split the batch. -1: all that the other two leave.

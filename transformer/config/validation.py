@@ -15,6 +15,8 @@ BASELINES = dict.fromkeys(name for kind in TASKS.values() for name in kind.basel
 CHOICES = {
     "task": tuple(TASKS),
     "data.tokenizer": ("bpe", "characters", "words", "imported"),
+    "data.format": ("text", "tsv", "csv", "jsonl", "parquet"),
+    "data.bleu_tokenizer": ("13a", "intl", "zh", "char", "none"),
     "model.architecture": ("transformer", *BASELINES),
     "model.smoothing": ("none", "add_k", "kneser_ney"),
     "model.norm": ("post", "pre"),
@@ -36,6 +38,7 @@ FRACTIONS = {
     "train.ema_decay",
     "train.mask_rate",
 }
+SHARES = {"data.max_lost", "data.max_overlap", "data.max_unknown"}
 MAY_BE_ZERO = {
     "seed",
     "optimizer.warmup_steps",
@@ -67,6 +70,8 @@ def _check_field(name: str, value: object, *, optional: bool) -> None:
         return
     elif name in FRACTIONS:
         require(0 <= value < 1, f"{name} must be at least 0 and below 1, not {value}.")
+    elif name in SHARES:
+        require(0 <= value <= 1, f"{name} is a share, so it must be from 0 to 1, not {value}.")
     elif name in MAY_BE_ZERO:
         require(0 <= value < 2**31, f"{name} must be at least 0 and below 2^31, not {value}.")
     elif (name, value) != ("mesh.data", -1):

@@ -15,6 +15,15 @@ class Packed(NamedTuple):
     positions: Any  # From 0 in each sentence.
 
 
+class Typed(NamedTuple):
+    """`Packed` rows whose examples are pairs of texts."""
+
+    tokens: Any
+    segments: Any
+    positions: Any
+    types: Any  # 0 in the first text of a pair, and 1 in the second.
+
+
 class Rows(Protocol):
     """A training set: numbered rows of one shape."""
 

@@ -21,7 +21,7 @@ KNOWN = """
     vocab_size d_model d_ff num_heads d_key d_value encoder_layers decoder_layers dropout
     attention_dropout norm norm_kind norm_epsilon positions max_positions activation gated
     tie_embeddings scale_embeddings embedding_norm attention_bias feed_forward_bias output_bias
-    dtype kernels remat
+    token_types dtype kernels remat
 """.split()  # noqa: SIM905
 
 

@@ -27,6 +27,7 @@ class ModelConfig:
     tie_embeddings: bool
     scale_embeddings: bool
     embedding_norm: bool
+    token_types: bool
     attention_bias: bool
     feed_forward_bias: bool
     output_bias: bool

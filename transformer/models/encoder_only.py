@@ -5,7 +5,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
 from transformer import ops
-from transformer.data.rows import Packed
+from transformer.data.rows import Packed, Typed
 from transformer.models.config import ModelConfig
 from transformer.models.embeddings import Embeddings
 from transformer.models.layer import Norm, States
@@ -24,13 +24,22 @@ class EncoderOnly(nn.Module):
     def setup(self) -> None:
         self.embeddings = Embeddings(self.config)
         self.encoder = Stack(self.config, self.config.encoder_layers, causal=False)
+        if self.config.token_types:
+            self.token_types = weight(self, "token_types", zeros, type=2, embed=self.config.d_model)
 
-    def __call__(self, text: Packed, places: Places) -> Float[Array, "batch answers choices"]:
+    def __call__(
+        self, text: Packed | Typed, places: Places
+    ) -> Float[Array, "batch answers choices"]:
         return ops.logits(*self.features(text, places))
 
-    def features(self, text: Packed, places: Places, noise: ops.Noise | None = None) -> Features:
+    def features(
+        self, text: Packed | Typed, places: Places, noise: ops.Noise | None = None
+    ) -> Features:
         """The two factors of the logits, so that a loss need not multiply them out."""
-        x = self.encoder(self.embeddings.embed(text.tokens, "source"), text, noise=noise)
+        x = self.embeddings.embed(text.tokens, "source")
+        if self.config.token_types:
+            x += self.token_types[text.types if isinstance(text, Typed) else 0]
+        x = self.encoder(x, Packed(*text[:3]), noise=noise)
         return self.head(jnp.take_along_axis(x, places[..., None], 1), noise)
 
     def head(self, x: States, noise: ops.Noise | None) -> Features:

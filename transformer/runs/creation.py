@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from transformer.data.profile import CorpusProfile
 from transformer.data.vocabulary import Vocabulary
 from transformer.models.stacking import stack_layers
 from transformer.runs import arrays
@@ -22,10 +23,11 @@ def write_finished_run(
     params: Any,
     record: Mapping[str, Any],
     metrics: Mapping[str, float] | None = None,
+    corpus: CorpusProfile | None = None,
 ) -> None:
     """One checkpoint, at `train.steps`, in a locked folder. `record` goes into run.json."""
     step, saver = config.train.steps, arrays.Saver()
-    folder.describe(config, vocabulary, {**provenance(), "data_hashes": {}, **record})
+    folder.describe(config, vocabulary, {**provenance(), "data_hashes": {}, **record}, corpus)
     if metrics:
         with MetricsLog(folder.metrics_path, 0) as log:
             log.write({"step": step, **metrics})

@@ -8,16 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.config import differences, flatten, from_dict, validate
+from transformer.data.preparation import Preparation
+from transformer.data.profile import CorpusProfile
 from transformer.data.vocabulary import LOADERS, Vocabulary, load_vocabulary
 from transformer.errors import RunBusy, UserError, require
 from transformer.paths import local_path
-from transformer.runs import files
+from transformer.runs import files, migration
 from transformer.runs.checkpoints import MANIFEST, Checkpoints
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+SEEN = "training_hashes.npy"
 LOCK = ".lock"
 # What may differ when a run resumes. The data's paths may, because its hashes may not.
 FREE_TO_CHANGE = (
@@ -27,6 +31,10 @@ FREE_TO_CHANGE = (
     "data.dev",
     "data.test",
     "data.encoding",
+    "data.format",
+    "data.max_lost",
+    "data.max_overlap",
+    "data.max_unknown",
     "model.kernels",
     "model.remat",
     "train.*_every",
@@ -79,7 +87,7 @@ class RunFolder:
     def config(self) -> ConfigDict:
         path = self.path / "config.json"
         try:
-            config = from_dict(files.read_json(path))
+            config = from_dict(migration.config_fields(files.read_json(path)))
         except (TypeError, AttributeError) as error:
             raise UserError(f"{path} is not a valid config: {error}") from None
         validate(config)
@@ -87,6 +95,17 @@ class RunFolder:
 
     def vocabulary(self) -> Vocabulary:
         return load_vocabulary(self.path)
+
+    def corpus(self) -> CorpusProfile:
+        """What the run knows of its training text."""
+        recorded, path = self.record().get("preparation"), self.path / SEEN
+        try:
+            seen = np.load(path, mmap_mode="r") if path.is_file() else None
+        except (OSError, ValueError, EOFError):
+            raise UserError(f"{path} is damaged. Restore it from a copy, or delete it.") from None
+        if recorded is None:
+            return CorpusProfile(migration.preparation(self.config(), self.vocabulary()), seen)
+        return CorpusProfile(Preparation(**recorded), seen)
 
     def is_used(self) -> bool:
         """Whether there is anything to lose. A start that failed early leaves nothing."""
@@ -137,12 +156,25 @@ class RunFolder:
         finally:
             lock.release()
 
-    def describe(self, config: ConfigDict, vocabulary: Vocabulary, record: dict[str, Any]) -> None:
+    def describe(
+        self,
+        config: ConfigDict,
+        vocabulary: Vocabulary,
+        record: dict[str, Any],
+        corpus: CorpusProfile | None = None,
+    ) -> None:
         """Writes everything but the weights. run.json is first: it marks the folder as ours."""
         if self.is_used():
             before = self.record()
             record = before | {"resumed": [*before.get("resumed", []), record]}
-        files.write_json(self.path / "run.json", {"format_version": FORMAT_VERSION} | record)
+        preparation = corpus.preparation if corpus else Preparation()
+        record = {"preparation": preparation.to_dict()} | record
+        files.write_json(self.path / "run.json", record | {"format_version": FORMAT_VERSION})
+        if corpus and corpus.seen is not None:
+            with files.replacing(self.path / SEEN) as file:
+                np.save(file, corpus.seen)
+        else:
+            (self.path / SEEN).unlink(missing_ok=True)
         files.write_json(self.path / "config.json", config.to_dict())
         for stale in set(LOADERS) - set(vocabulary.files()):
             (self.path / stale).unlink(missing_ok=True)

@@ -45,7 +45,9 @@ def load(
         lambda x: jax.device_put(x) if x.dtype == np.float32 else x, unstack_layers(weights, list)
     )
     origin = Origin(folder.path, steps, folder.record()["data_hashes"].get("dev"))
-    return find_task(config.task).predictor(config, vocabulary, params, origin)
+    predictor = find_task(config.task).predictor(config, vocabulary, params, origin)
+    predictor.corpus = folder.corpus()
+    return predictor
 
 
 def overridden(folder: RunFolder, overrides: Mapping[str, Any]) -> ConfigDict:

@@ -11,6 +11,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from ml_collections import ConfigDict
 
 from transformer.console import log
+from transformer.data.preparation import Preparation
+from transformer.data.profile import CorpusProfile
 from transformer.data.rows import Rows
 from transformer.data.vocabulary import Vocabulary
 from transformer.decoding.precision import for_decoding
@@ -36,6 +38,11 @@ class Examples(Protocol):
     def dev(self) -> Any: ...
     @property
     def hashes(self) -> dict[str, str]: ...
+
+
+def profile_of(examples: Examples) -> CorpusProfile:
+    """Returns what a run keeps of its training text. A task's examples may have a `corpus`."""
+    return getattr(examples, "corpus", CorpusProfile())
 
 
 class Objective(Protocol):
@@ -85,6 +92,15 @@ class Predictor:
     vocabulary: Vocabulary = dataclasses.field(repr=False)
     params: Any = dataclasses.field(repr=False)
     origin: Origin | None = None
+    corpus: CorpusProfile = dataclasses.field(default=CorpusProfile(), repr=False, kw_only=True)
+
+    @property
+    def preparation(self) -> Preparation:
+        """What is done to new text before the model reads it, as the config allows."""
+        found, split = self.corpus.preparation, self.config.decode.split_sentences
+        rules = found if self.config.data.prepare else Preparation()
+        split = found.single_sentences if split is None else split
+        return dataclasses.replace(rules, single_sentences=split)
 
     @property
     def model(self) -> nn.Module:

@@ -10,7 +10,7 @@ from flax import linen as nn
 from transformer.models.stacking import stack_layers
 from transformer.tasks.task import Objective
 
-LOOKUPS = {"vocabulary", "position", "bucket"}  # A table with such an axis is read by row.
+LOOKUPS = {"vocabulary", "position", "bucket", "type"}  # Tables with these are read by row.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,7 +25,7 @@ from transformer.runs.metrics import MetricsLog, read_metrics
 from transformer.runs.provenance import provenance
 from transformer.runtime import prepare_runtime
 from transformer.tasks import find_task
-from transformer.tasks.task import Counted, Examples, Measured
+from transformer.tasks.task import Counted, Examples, Measured, Predictor, profile_of
 from transformer.training import failures, hosts, inherit, snapshots
 from transformer.training.feed import Feed
 from transformer.training.initial import initial_params
@@ -104,10 +104,16 @@ def _given_vocabulary(config: ConfigDict, folder: RunFolder) -> Vocabulary | Non
 def _fit(config: ConfigDict, folder: RunFolder, examples: Examples, counted: Counted) -> None:
     if hosts.is_first():
         params = counted.fit(examples)
-        predictor = find_task(config.task).predictor(config, examples.vocabulary, params)
+        predictor = _predictor(config, examples, params)
         dev = {f"dev/{name}": x for name, x in predictor.measure(examples.dev).metrics.items()}
-        record = {"data_hashes": examples.hashes}
-        write_finished_run(folder, config, examples.vocabulary, params, record, dev)
+        record, corpus = {"data_hashes": examples.hashes}, profile_of(examples)
+        write_finished_run(folder, config, examples.vocabulary, params, record, dev, corpus)
+
+
+def _predictor(config: ConfigDict, examples: Examples, params: Any) -> Predictor:
+    predictor = find_task(config.task).predictor(config, examples.vocabulary, params)
+    predictor.corpus = profile_of(examples)
+    return predictor
 
 
 class Run:
@@ -140,7 +146,8 @@ class Run:
             should_stop, write = held.enter_context(stop_requests()), lambda _: None
             if hosts.is_first():
                 record = provenance() | {"data_hashes": self.examples.hashes}
-                self.folder.describe(self.config, self.examples.vocabulary, record)
+                corpus = profile_of(self.examples)
+                self.folder.describe(self.config, self.examples.vocabulary, record, corpus)
                 metrics = MetricsLog(self.folder.metrics_path, first)
                 write = held.enter_context(metrics).write
             held.callback(self.saver.wait)
@@ -241,7 +248,7 @@ class Run:
 
     def _evaluate(self, state: State, step: int) -> Measured:
         params = hosts.to_one_device(_unstacked(state.weights))
-        predictor = self.task.predictor(self.config, self.examples.vocabulary, params)
+        predictor = _predictor(self.config, self.examples, params)
         dev, samples = predictor.measure(self.examples.dev, hosts.spread)
         if not np.isfinite(list(dev.values())).all():
             raise failures.diverged(step)

@@ -4,7 +4,7 @@ import copy
 
 from ml_collections import ConfigDict
 
-from transformer.config import derived_sizes, validate
+from transformer.config import default_config, derived_sizes, validate
 from transformer.runs.folder import RunFolder
 from transformer.tasks import find_task
 from transformer.training import inherit
@@ -13,9 +13,10 @@ from transformer.training import inherit
 def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
     """A valid copy in which every field that follows from other fields has its value."""
     config, source = copy.deepcopy(config), None
+    begun = folder.config() if folder and folder.is_used() else None
+    config.data.reader_version = (begun or default_config()).data.reader_version
     if config.train.init_from:
-        # A run that has begun no longer needs its parent.
-        source = (folder if folder and folder.is_used() else inherit.parent(config)).config()
+        source = begun or inherit.parent(config).config()  # Once begun, it needs no parent.
         inherit.take_architecture(config, source)
         inherit.take_languages(config, source)
     validate(config)
@@ -23,6 +24,7 @@ def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
     if source:
         inherit.take_prefix(config, source)
     model, optimizer = config.model, config.optimizer
+    model.token_types |= bool(config.data.text_pairs)
     model.update(derived_sizes(config))
     if optimizer.learning_rate is None:
         optimizer.learning_rate = (model.d_model * optimizer.warmup_steps) ** -0.5

@@ -1,0 +1,146 @@
+"""How a corpus was prepared (case, tokenising, spaces), so that new text can be prepared alike.
+
+A rule belongs to a corpus if the corpus is already as the rule would make it. Applying it to new
+text therefore only removes forms that the model never saw.
+"""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from transformer.data.sentences import ABBREVIATIONS, split_sentences
+
+SAMPLE = 4096  # A corpus is judged by one to two times so many examples, spread over all of it.
+STRAYS = 0.002  # The share of those that may break a rule.
+MOST_SEVERAL = 0.1  # In a corpus of single sentences, the share of lines that may hold more.
+LOWERCASE = "lowercase"
+T = TypeVar("T")
+
+
+class Rule(NamedTuple):
+    # Patterns and their plain replacements, which both `re` and `tokenizers` can apply.
+    substitutions: Sequence[tuple[str, str]]
+    sign: str = ""  # What the corpus must show, beside never breaking the rule.
+    needs: str | None = None  # Another rule that it must follow.
+
+
+def _spaced(characters: str) -> list[tuple[str, str]]:
+    return [(rf"(?=[{characters}])(?<=\S)", " "), (rf"(?<=[{characters}])(?=\S)", " ")]
+
+
+_NO_ABBREVIATION = "".join(rf"(?<!\b{word.title()})" for word in (*ABBREVIATIONS, "."))
+_ENTITIES = "amp", "apos", "quot", "lt", "gt", r"#\d\d", r"#\d\d\d"
+_NO_ENTITY = "".join(f"(?<!&{name})" for name in _ENTITIES)
+# In the order in which they apply. Each leaves its own output alone.
+RULES = {
+    "no-break spaces": Rule([("\xa0", " ")]),
+    "typographic spaces": Rule([("[\v\f\x85\u1680\u2000-\u200a\u2028\u2029\u202f\u205f]", " ")]),
+    "wide spaces": Rule([("\u3000", " ")]),
+    "tabs": Rule([("\t", " ")]),
+    "invisible characters": Rule([("[\xad\u200b\u2060\ufeff]", "")]),
+    "single spaces": Rule([(" {2,}", " ")]),
+    "straight quotes": Rule([("[“”„«»]", '"')], '"|&quot;'),
+    "straight apostrophes": Rule([("[‘’‚]", "'")], "'|&apos;"),
+    "spaced stops": Rule(
+        [
+            (r"""(?=\.["')\s]*$)(?<=[^\s.])(?<!\.\w)""", " "),
+            (rf"""(?=\.(?:["')]|\s+["A-ZÀ-ÞΑ-ΩА-Я]))(?<=[^\s.]){_NO_ABBREVIATION}""", " "),
+        ],
+        r" \.\s*$",
+    ),
+    "spaced commas": Rule(
+        [(r"(?=,)(?<=\S)(?:(?<!\d)|(?!,\d))", " "), (r"(?<=\s,)(?=\S)", " ")], needs="spaced stops"
+    ),
+    "spaced marks": Rule(_spaced('?!()"'), needs="spaced stops"),
+    "spaced colons": Rule(
+        [*_spaced(":"), (rf"(?=;)(?<=\S){_NO_ENTITY}", " "), (r"(?<=\s;)(?=\S)", " ")],
+        needs="spaced stops",
+    ),
+    "spaced negations": Rule([(r"(?=n't\b)(?<=\w)", " ")], " n't"),
+    "spaced clitics": Rule([(r"(?=')(?<=\w)(?<!\bn)", " ")], r" ('|&apos;)s\b", "spaced stops"),
+    "spaced elisions": Rule([(r"(?<=\w')(?=\w)", " ")], r"\b[dl]('|&apos;) \w", "spaced stops"),
+    "XML escapes": Rule(
+        [(f"&(?!(?:{'|'.join(_ENTITIES)});)", "&amp;"), ("'", "&apos;"), ('"', "&quot;")],
+        "&(apos|quot);",
+    ),
+    LOWERCASE: Rule([], "[a-zα-ωа-я]"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Preparation:
+    """The names of the rules that a corpus follows. Plain and labelled text is all `source`."""
+
+    source: Sequence[str] = ()
+    target: Sequence[str] = ()
+    single_sentences: bool = False
+
+    @classmethod
+    def of_text(cls, lines: Sequence[str]) -> "Preparation":
+        return cls(rules_of(lines))
+
+    @classmethod
+    def of_pairs(cls, pairs: Sequence[Sequence[str]]) -> "Preparation":
+        sources, targets = ([pair[side] for pair in pairs] for side in range(2))
+        # A tag or an instruction at the start of a line holds for the whole of it.
+        several = [
+            len(split_sentences(line)) > 1 or bool(re.match(r"[<>[]|__|[\w ]{1,60}\w: ", line))
+            for line in sources
+        ]
+        return cls(rules_of(sources), rules_of(targets), sum(several) <= MOST_SEVERAL * len(pairs))
+
+    def to_dict(self) -> dict[str, Any]:
+        rules = {"source": list(self.source), "target": list(self.target)}
+        return rules | {"single_sentences": self.single_sentences}
+
+    def __str__(self) -> str:
+        """What a reader needs to know of it. The rules for spaces hold for nearly all text."""
+        traits = {
+            "lower-cased": LOWERCASE in self.source,
+            "tokenised": "spaced stops" in self.source,
+            "one sentence a line": self.single_sentences,
+        }
+        return ", ".join(name for name, holds in traits.items() if holds)
+
+
+def apply_rules(names: Sequence[str], line: str) -> str:
+    for pattern, replacement in substitutions(names):
+        line = re.sub(pattern, replacement, line)
+    return line.lower() if LOWERCASE in names else line
+
+
+def substitutions(names: Sequence[str]) -> list[tuple[str, str]]:
+    """Returns all that the rules do, in order, but for lower-casing, which comes last."""
+    return [one for name in names for one in RULES[name].substitutions]
+
+
+def rules_of(lines: Sequence[str]) -> list[str]:
+    """Returns the names of the rules that these lines follow."""
+    names: list[str] = []
+    for name, rule in RULES.items():
+        if rule.needs and rule.needs not in names:
+            continue
+        most = STRAYS * len(lines)
+        if rule.sign:
+            shown = sum(bool(re.search(rule.sign, line)) for line in lines)
+            most = min(most, shown / 10) if shown else -1
+        strays = 0
+        for line in lines:
+            if strays > most:
+                break
+            strays += apply_rules([name], line) != line
+        if strays <= most:
+            names.append(name)
+    return names
+
+
+def sampled(examples: Iterable[T], sample: list[T]) -> Iterator[T]:
+    """Yields the examples, and leaves an evenly spread part of them in `sample`."""
+    stride = 1
+    for number, example in enumerate(examples):
+        if number % stride == 0:
+            sample.append(example)
+            if len(sample) == 2 * SAMPLE:
+                sample[:], stride = sample[::2], 2 * stride
+        yield example
