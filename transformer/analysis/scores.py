@@ -11,18 +11,36 @@ from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.metrics.base import Metric
 from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 
-# sacreBLEU's tokeniser for the languages that are written without spaces.
-UNSPACED = dict.fromkeys(("zh", "zho", "cmn", "yue"), "zh") | {"ja": "char", "th": "char"}
+# The scripts that are written without spaces: Han; and kana, Thai, Lao, Tibetan, Burmese, Khmer.
+HAN = re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
+OTHER_UNSPACED = re.compile("[\u3040-\u30ff\u0e00-\u109f\u1780-\u17ff]")
 LENGTH_EDGES = (0, 10, 20, 30, 40, 60)
 
-
-def bleu(language: str, tokenized: bool = False) -> BLEU:
-    tokenizer = "none" if tokenized else UNSPACED.get(_base(language), "13a")
-    return BLEU(tokenize=tokenizer, force=True)
+References = Sequence[str | Sequence[str]]  # For each sentence, one reference or several.
 
 
-def chrf() -> CHRF:
-    return CHRF()
+def bleu(tokenizer: str = "13a", lowercase: bool = False) -> BLEU:
+    return BLEU(tokenize=tokenizer, lowercase=lowercase, force=True)
+
+
+def chrf(lowercase: bool = False) -> CHRF:
+    return CHRF(lowercase=lowercase)
+
+
+def tokenizer_for(references: References) -> str:
+    """Returns the tokeniser of sacreBLEU's that suits the script, whatever the language's code."""
+    text = "".join(_streams(references)[0])
+    han, other = (len(script.findall(text)) for script in (HAN, OTHER_UNSPACED))
+    if 5 * (han + other) <= sum(map(str.isalpha, text)):
+        return "13a"
+    return "zh" if 20 * other < han else "char"
+
+
+def macro_f1(wanted: Int[np.ndarray, " examples"], chosen: Int[np.ndarray, " examples"]) -> float:
+    """Returns the mean F1 of the classes that are true or predicted at least once."""
+    occurrences = np.bincount(np.concatenate([wanted, chosen]))
+    hits = np.bincount(wanted[wanted == chosen], minlength=len(occurrences))
+    return float(np.mean(2 * hits[occurrences > 0] / occurrences[occurrences > 0]))
 
 
 class Scored(NamedTuple):
@@ -32,8 +50,9 @@ class Scored(NamedTuple):
     statistics: Int[np.ndarray, "sentences counts"]
 
     @classmethod
-    def of(cls, metric: Metric, outputs: Sequence[str], references: Sequence[str]) -> "Scored":
-        return cls(metric, np.array(metric._extract_corpus_statistics(outputs, [references])))
+    def of(cls, metric: Metric, outputs: Sequence[str], references: References) -> "Scored":
+        statistics = metric._extract_corpus_statistics(outputs, _streams(references))
+        return cls(metric, np.array(statistics))
 
     @property
     def score(self) -> float:
@@ -62,9 +81,9 @@ class Ratio(NamedTuple):
         return float(above / max(below, 1))
 
 
-def by_length(scored: Scored, sources: Sequence[str], language: str) -> list[dict[str, Any]]:
+def by_length(scored: Scored, sources: Sequence[str]) -> list[dict[str, Any]]:
     """BLEU by the source's length in words, or in characters where it has no spaces."""
-    unspaced = _base(language) in UNSPACED
+    unspaced = tokenizer_for(sources) != "13a"
     lengths = np.array([len(source if unspaced else source.split()) for source in sources])
     rows = []
     for low, high in itertools.pairwise((*LENGTH_EDGES, np.inf)):
@@ -75,7 +94,7 @@ def by_length(scored: Scored, sources: Sequence[str], language: str) -> list[dic
     return rows
 
 
-def compound_split_bleu(outputs: Sequence[str], references: Sequence[str]) -> float:
+def compound_split_bleu(outputs: Sequence[str], references: References) -> float:
     """The paper's BLEU: tokenised, with each hyphenated compound counted as three tokens.
 
     It reads higher than sacreBLEU. The paper tokenised with Moses; this uses 13a.
@@ -85,8 +104,11 @@ def compound_split_bleu(outputs: Sequence[str], references: Sequence[str]) -> fl
     def split(lines: Sequence[str]) -> list[str]:
         return [re.sub(r"(\S)-(\S)", r"\1 ##AT##-##AT## \2", tokenize(line)) for line in lines]
 
-    return bleu("", tokenized=True).corpus_score(split(outputs), [split(references)]).score
+    several = [split([one] if isinstance(one, str) else one) for one in references]
+    return Scored.of(bleu("none"), split(outputs), several).score
 
 
-def _base(language: str) -> str:
-    return re.split("[-_]", language.lower())[0]
+def _streams(references: References) -> list[Any]:
+    """Returns all first references, all second ones, and so on, with None where one is lacking."""
+    several = ([one] if isinstance(one, str) else one for one in references)
+    return list(itertools.zip_longest(*several))

@@ -53,7 +53,7 @@ def load_run(args: argparse.Namespace, ability: str, command: str | None = None)
 def add_examples(parser: argparse.ArgumentParser) -> None:
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--split", choices=("dev", "test"), default="dev", help="default: dev")
-    group.add_argument("--data", metavar="SPEC", help="a path prefix, or a TSV, CSV or JSONL file")
+    group.add_argument("--data", metavar="SPEC", help="files, folders, globs or a pipe")
 
 
 def add_search(parser: argparse.ArgumentParser) -> None:

@@ -1,9 +1,9 @@
-"""A command's input and output, line for line, in UTF-8 whatever the locale."""
+"""The arguments for a command's input and output, and writing lines in UTF-8 in any locale."""
 
 import argparse
 import contextlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from transformer.errors import require
@@ -11,26 +11,13 @@ from transformer.paths import local_path
 
 
 def add_streams(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--input", type=local_path, metavar="FILE", help="default: standard input")
+    parser.add_argument(
+        "--input", type=local_path, metavar="FILE", help="lines or a table; default: standard input"
+    )
     parser.add_argument(
         "--output", type=local_path, metavar="FILE", help="default: standard output"
     )
     parser.add_argument("--encoding", help="of the input; default: UTF-8")
-
-
-def input_lines(args: argparse.Namespace) -> Iterator[str]:
-    from transformer.data.text import read_lines, stream_lines
-
-    # Not the encoding of the run's corpus: cp1252 would read UTF-8 as other letters, in silence.
-    encoding = args.encoding or args.overrides.get("data.encoding", "utf-8-sig")
-    if args.input:
-        return read_lines(args.input, encoding)
-    return stream_lines(sys.stdin.buffer, encoding, "standard input")
-
-
-def is_typed(args: argparse.Namespace) -> bool:
-    """Whether someone is at the keyboard, waiting for an answer to each line."""
-    return not args.input and sys.stdin.isatty()
 
 
 def write_lines(lines: Iterable[str], path: Path | None = None) -> None:

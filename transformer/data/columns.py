@@ -1,100 +1,179 @@
-"""Which two of a table's columns, or of a record's keys, hold the source and the target."""
+"""Which of a table's columns, or of a record's keys, a task reads. Doubt is refused."""
 
 import dataclasses
-import functools
 import re
+import statistics
 from collections.abc import Sequence
 
-import babel
+from transformer.data import headings
+from transformer.errors import UserError, require
 
-from transformer.errors import UserError
+Cells = Sequence[str]
+Places = list[list[int]]  # For each text of an example, the columns that are joined to make it.
 
-ROLES = (("source", "src", "input"), ("target", "tgt", "trg", "output"))
-OTHER_HEADINGS = ("id", "index", "text", "sentence", "translation", "original", "reference")
+# A word. Scripts without spaces get one for every two characters.
+WORD = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{1,2}|[^\W\d_]\S*")
 
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """The two columns wanted: those in `chosen` (data.columns), else those of the languages."""
+    """Those in `chosen` (data.columns), else the first of the layouts that a header fits."""
 
-    languages: tuple[str, str]
+    wanted: str  # For messages, such as "the text and the label".
+    layouts: tuple[headings.Layout, ...]
     chosen: str | None = None
+    languages: tuple[str, str] | None = None  # In translation, where references may follow.
+    unused: str = headings.REMARKS  # The headings of prose that is rightly left out.
+    insists: bool = False  # Whether `chosen` was written for this very file. Else a header wins.
+    strict: bool = True  # False: the first columns that fit, as under data.reader_version 1.
 
     def __post_init__(self) -> None:
-        names = self._chosen
-        if self.chosen and (len(names) != 2 or names[0] == names[1] or {"", "0"} & set(names)):
-            raise UserError(
-                f"data.columns cannot be {self.chosen!r}. Give the source column and the target "
-                'column, by name or counted from 1: "english,german" or "2,1".'
-            )
+        names, widths = [name for parts in self._parts for name in parts], map(len, self.layouts)
+        fits = len(self._parts) in widths or bool(self.languages and len(self._parts) > 1)
+        require(
+            not self.chosen or (fits and len(set(names) - {"", "0"}) == len(names)),
+            f"data.columns cannot be {self.chosen!r}. {self._remedy}",
+        )
 
     @property
-    def _chosen(self) -> list[str]:
-        return [_plain(name) for name in self.chosen.split(",")] if self.chosen else []
-
-    @property
-    def places(self) -> list[int] | None:
-        """The columns from 0, where they were chosen by number."""
-        if self.chosen and all(name.isdecimal() for name in self._chosen):
-            return [int(name) - 1 for name in self._chosen]
+    def numbered(self) -> Places | None:
+        if self.chosen and all(name.isdecimal() for parts in self._parts for name in parts):
+            return [[int(name) - 1 for name in parts] for parts in self._parts]
         return None
 
-    def find(self, headings: Sequence[str]) -> list[int] | None:
-        """Where the two columns are, if the headings name each exactly once."""
-        plain = [_plain(heading) for heading in headings]
-        ways: list[Sequence[Sequence[str]]] = [[[name] for name in self._chosen]]
-        if not self.chosen:
-            ways = [[_names(language) for language in self.languages], ROLES]
-        for way in ways:
-            found = [[i for i, name in enumerate(plain) if name in names] for names in way]
-            if all(len(places) == 1 for places in found) and found[0] != found[1]:
-                return [places[0] for places in found]
+    def without_answers(self, wanted: str) -> "Columns":
+        """Returns the columns of what a model is given: no label, and no translation."""
+        count = 1 if self.languages else -1
+        return Columns(
+            wanted,
+            tuple(layout[:count] for layout in self.layouts),
+            ",".join(self.chosen.split(",")[:count]) if self.chosen else None,
+            unused="|".join([self.unused, *(layout[-1] for layout in self.layouts)]),
+            strict=self.strict,
+        )
+
+    def named_in(self, header: Cells) -> Places | None:
+        """Returns where the columns are, if this row names each of them exactly once."""
+        plain = [cell.strip().casefold() for cell in header]
+        if self._is_chosen_by_name(header):
+            return [[plain.index(name) for name in parts] for parts in self._parts]
+        if self.chosen and (not self.strict or (self.insists and not self.numbered)):
+            return None
+        for layout in self.layouts:
+            found = [[i for i, x in enumerate(plain) if re.fullmatch(p, x)] for p in layout]
+            if not self.strict:  # There were no further references then.
+                found[-1] = [i for i in found[-1] if not re.search(r"\d|^ref", plain[i])]
+            single = found[:-1] if self.languages else found
+            places = [i for some in found for i in some]
+            if all(found) and all(len(x) == 1 for x in single) and len(set(places)) == len(places):
+                return [[i] for i in places]
         return None
 
-    def contradicts(self, row: Sequence[str]) -> bool:
-        """Whether the columns chosen by number are headed by the two languages, in reverse."""
-        headings = [_plain(row[place]) for place in reversed(self.places or ())]
-        return all(h in _names(x) for h, x in zip(headings, self.languages, strict=True))
+    def under(self, header: Cells, rows: Sequence[Cells], where: str) -> Places:
+        """Returns the columns that a header names, unless the rows below it speak against them."""
+        places = self.named_in(header)
+        if places is None or (self.insists and self.numbered not in (None, places)):
+            raise self.in_doubt(where, header, by_name=True)
+        if not self.strict or self._is_chosen_by_name(header) or self.numbered == places:
+            return places
+        columns, plain = _columns(rows, len(header)), [x.strip().casefold() for x in header]
+        others = set(range(len(header))) - {i for [i] in places}
+        texts = [i for [i] in (places if self.languages else places[:1])]
+        lost = any(is_prose(columns[i]) and not re.fullmatch(self.unused, plain[i]) for i in others)
+        numbers = any(_are_identifiers(columns[i]) for i in texts if others or plain[i] == "id")
+        if numbers or (lost and not self.names_languages(header)):
+            raise self.in_doubt(where, header)
+        return places
 
-    def is_header(self, row: Sequence[str]) -> bool:
+    def names_languages(self, header: Cells) -> bool:
+        return bool(self.languages) and all(
+            any(re.fullmatch(pattern, cell.strip().casefold()) for cell in header)
+            for pattern in self.layouts[0]
+        )
+
+    def by_place(self, rows: Sequence[Cells], where: str) -> Places:
+        """Returns the columns of a table whose first row names none: the chosen, or the first."""
+        first, count = rows[0], min(map(len, self.layouts))
+        if self.numbered and max(map(max, self.numbered)) < len(first):
+            return self.numbered
+        if self.chosen or len(first) < count:
+            raise self.in_doubt(where, first)
+        columns, places = _columns(rows, len(first)), [[i] for i in range(count)]
+        if not self.strict:
+            return places
+        may_head = all(re.fullmatch(r"[a-z]\w*|[A-Za-z]+ ?\d|[A-Z]", x.strip()) for x in first)
+        if may_head and any(_words(column[1:]) > 1 for column in columns):
+            raise self.in_doubt(where, first)
+        for i, column in enumerate(columns[count:], count):
+            if not (self.languages and min(map(_words, columns[:count])) > 1):
+                raise self.in_doubt(where, first)
+            if _words(column) > 1 and _shared_words(column, columns[1]) > 0.3:
+                places.append([i])  # It is in the target's words, so it is another reference.
+            elif _words(column) > 1 and not _is_boilerplate(column):
+                raise self.in_doubt(where, first)
+        return places
+
+    def is_header(self, row: Cells) -> bool:
         """Whether a row is plainly made of headings, be they the wanted ones or not."""
-        cells = [_plain(cell).strip('"') for cell in row if cell.strip(' \t"')]
-        usual = {*ROLES[0], *ROLES[1], *OTHER_HEADINGS, *map(_plain, self.languages)}
-        if any(cell in usual or re.fullmatch(r"[a-z]+(_[a-z0-9]+)+", cell) for cell in cells):
+        cells = [cell.strip().strip('"').casefold() for cell in row if cell.strip(' \t"')]
+        if self.languages and headings.hints_at_translation(cells, self.languages):
             return True
-        # Such as "German text" beside "Englisch" or "en-US": each language, in a cell of its own.
-        first, second = ({c for c in cells if _hints_at(c, x)} for x in self.languages)
-        if first and second and len(first | second) > 1:
-            return True
-        known = babel.Locale("en").languages
-        languages = {*known, *map(_plain, known.values())}
-        return len(set(cells)) > 1 and set(cells) <= languages
+        if not self.languages and all(len(x.split()) <= 2 and x.istitle() for x in row):
+            cells = " ".join(cells).split()  # As "Tweet Text" is.
+        usual = "|".join([headings.ROW_NAMES, *(p for one in self.layouts for p in one)])
+        return any(re.fullmatch(headings.ROW_NAMES if self.languages else usual, x) for x in cells)
 
-    def in_doubt(self, where: str, headings: Sequence[str]) -> UserError:
-        wanted = self.chosen or " and ".join(self.languages)
-        seen = ", ".join(repr(heading.strip()[:40]) for heading in headings)
+    def in_doubt(self, where: str, header: Cells, *, by_name: bool = False) -> UserError:
+        seen = ", ".join(repr(heading.strip()[:40]) for heading in header[:20])
+        numbers = " They have names here, so numbers are not taken." if by_name else ""
         return UserError(
-            f"{where} has the columns {seen}, and it is not clear which are {wanted}. Choose the "
-            'source and the target with data.columns, by name or counted from 1: "1,2". To train '
-            "on other languages, set data.source_lang and data.target_lang."
+            f"{where} has the columns {seen}, and it is not clear which are "
+            f"{self.chosen or self.wanted}. {self._remedy}{numbers if self.numbered else ''}"
+        )
+
+    @property
+    def _parts(self) -> list[list[str]]:
+        texts = self.chosen.casefold().split(",") if self.chosen else []
+        return [[name.strip() for name in re.split(r"(?<!\+)\+(?=[\w ])", text)] for text in texts]
+
+    def _is_chosen_by_name(self, header: Cells) -> bool:
+        plain = [cell.strip().casefold() for cell in header]
+        names = [name for parts in self._parts for name in parts]
+        return bool(names) and not self.numbered and all(plain.count(x) == 1 for x in names)
+
+    @property
+    def _remedy(self) -> str:
+        other = " For other languages, set data.source_lang and data.target_lang."
+        return (
+            f"Give {self.wanted} in data.columns, with commas between, by name or counted from 1. "
+            f"A + joins columns into one text, as in title+body.{other if self.languages else ''}"
         )
 
 
-def _plain(heading: str) -> str:
-    return heading.strip().casefold()
+def is_prose(cells: Cells) -> bool:
+    return _words(cells) > 2
 
 
-def _hints_at(cell: str, language: str) -> bool:
-    words, (code, *names) = re.findall(r"\w+", cell.replace("_", " ")), _names(language)
-    named = any(word.startswith(name[:3]) for word in words for name in names)
-    return len(words) <= 2 and not cell.endswith((".", "?", "!")) and (named or code in words)
+def _columns(rows: Sequence[Cells], width: int) -> list[list[str]]:
+    return [[row[i].strip() for row in rows if row[i:] and row[i].strip()] for i in range(width)]
 
 
-@functools.cache
-def _names(language: str) -> list[str]:
-    """A language's code, and its name in English and in itself."""
-    try:
-        locale = babel.Locale.parse(language)
-    except (ValueError, babel.UnknownLocaleError):
-        return [_plain(language)]
-    return [_plain(name) for name in (language, locale.english_name, locale.display_name) if name]
+def _words(cells: Cells) -> float:
+    """Returns the median number of words in the cells. A final stop counts as two more."""
+    counts = [len(WORD.findall(x[:200])) + 2 * x.endswith((*".?!。？！",)) for x in cells]
+    return statistics.median(counts or [0])
+
+
+def _are_identifiers(cells: Cells) -> bool:
+    return bool(cells) and all(re.fullmatch(r"(?=\S*\d)[!-~]+", cell) for cell in cells)
+
+
+def _is_boilerplate(cells: Cells) -> bool:
+    """Whether the cells all begin alike, as attributions do."""
+    return len(cells) > 1 and len({tuple(cell.split()[:2]) for cell in cells}) == 1
+
+
+def _shared_words(cells: Cells, others: Cells) -> float:
+    word = re.compile(r"[\u3040-\u9fff]|\w+")
+    words, known = (word.findall(" ".join(column).lower()) for column in (cells, others))
+    return statistics.fmean(map(set(known).__contains__, words))

@@ -1,126 +1,108 @@
-"""Texts with a label each: their splits, their labels, and rows to train a classifier on."""
+"""Texts, or pairs of texts, with a label each: their splits, and rows to train a classifier on."""
 
 import collections
 import dataclasses
 import itertools
 import json
-import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from jaxtyping import Int
 from ml_collections import ConfigDict
 
 from transformer.console import log
-from transformer.data import corpora, holdout, learning, specs
-from transformer.data.label_columns import LabelColumns
-from transformer.data.packing import PackedRows, plan_rows
-from transformer.data.rows import Packed
-from transformer.data.tokens import CHUNK, Sentences
+from transformer.data import (
+    checks,
+    corpora,
+    framing,
+    headings,
+    holdout,
+    learning,
+    locations,
+    overlap,
+)
+from transformer.data.checks import Loss
+from transformer.data.columns import Columns
+from transformer.data.formats import Reading
+from transformer.data.framing import FRAME, LabelledRows
+from transformer.data.labels import NO_LABEL, check_known, labels_of, labels_seen, listed
+from transformer.data.preparation import SAMPLE, Preparation, apply_rules
+from transformer.data.profile import CorpusProfile
+from transformer.data.specs import ExampleFiles
+from transformer.data.tables import Example
 from transformer.data.vocabulary import Vocabulary
 from transformer.errors import UserError, require
 
 CORPUS = "sst2"  # The Stanford Sentiment Treebank (Socher et al., 2013), as GLUE has it.
-FRAME = 2  # A text stands between the start and the end token.
-NAMED = 10  # Labels that a message lists.
-
-Example = tuple[str, str]  # A text and its label.
-
-
-@dataclasses.dataclass(frozen=True)
-class LabelledRows:
-    """`Rows` of (text, answers): each text's label, and the place of its first token."""
-
-    packed: PackedRows
-
-    @classmethod
-    def of(cls, texts: Sentences, labels: Sequence[int], length: int) -> "LabelledRows":
-        answers = Sentences(np.asarray(labels, np.int32), np.arange(len(labels) + 1))
-        return cls(PackedRows([texts, answers], plan_rows([texts], length), length))
-
-    def __len__(self) -> int:
-        return len(self.packed)
-
-    def take(self, indices: Int[np.ndarray, " rows"]) -> tuple[Packed, Packed]:
-        text, answers = self.packed.take(indices)
-        firsts = (text.positions == 0) & (text.segments > 0)
-        answers.positions[answers.segments > 0] = np.nonzero(firsts)[1]
-        return text, Packed(*(x[:, : self.packed.length // FRAME] for x in answers))
 
 
 @dataclasses.dataclass(frozen=True)
 class Prepared:
     vocabulary: Vocabulary
     train: LabelledRows
-    dev: list[Example]
+    dev: list[Example]  # Each is one text or two, and then the label.
     hashes: dict[str, str]
+    corpus: CorpusProfile
+    dev_overlap: float | None
 
 
 def resolve(data: ConfigDict) -> None:
-    """Makes paths absolute. Unless the labels are given, reads the training files for them."""
+    """Makes paths absolute, and takes from the training files what is unset of labels and pairs."""
     require(
         bool(data.train) or data.corpus in (CORPUS, ""),  # An imported classifier has none.
         f"A classifier needs labelled text, so data.corpus cannot be {data.corpus!r}. Choose "
-        f"{CORPUS}, or give a TSV, CSV or JSON Lines file as data.train.",
+        f"{CORPUS}, or give a table as data.train.",
     )
-    require(data.max_length > FRAME, f"data.max_length must be above {FRAME}.")
     corpora.resolve_paths(data)
-    labels = labels_of(data) if data.labels else _labels_seen(data)
+    if data.text_pairs is None and (data.train or data.corpus):
+        data.text_pairs = len(next(iter(_training_files(data)))) == 3
+    fewest = FRAME + 2 if data.text_pairs else FRAME
+    require(data.max_length > fewest, f"data.max_length must be above {fewest}.")
+    if data.labels:
+        labels = labels_of(data)
+    else:
+        files = _training_files(data)
+        labels = labels_seen(_whole(list(files), files), files)
     data.labels = json.dumps(labels, ensure_ascii=False)
-
-
-def labels_of(data: ConfigDict) -> list[str]:
-    try:
-        labels = json.loads(data.labels, parse_int=str, parse_float=str)
-    except ValueError:
-        labels = None
-    require(
-        isinstance(labels, list)
-        and all(isinstance(label, str) and label.strip() for label in labels)
-        and len(set(labels)) == len(labels) > 1,
-        f"data.labels cannot be {data.labels!r}. Give a JSON list of two or more different "
-        """labels, such as '["bad", "good"]'.""",
-    )
-    return labels
 
 
 def prepare(data: ConfigDict, vocabulary: Vocabulary | None = None) -> Prepared:
     """Learns a vocabulary unless given one."""
-    train, dev = _train_and_dev(data)
-    test = read_spec(data, data.test) if data.test else []
-    texts, hashes = [text for text, _ in train], {"train": fingerprint(train)}
+    files = _training_files(data)
+    train, dev, losses = _train_and_dev(data)
+    texts, hashes = [example[:-1] for example in train], {"train": fingerprint(train)}
     if vocabulary is None:
-        vocabulary = learning.learn_vocabulary(
-            data, lambda: zip(texts), len(texts), hashes["train"]
-        )
-    encoded, lengths = encode(texts, vocabulary, data.max_length)
+        vocabulary = learning.learn_vocabulary(data, lambda: texts, len(texts), hashes["train"])
+    first = dict(zip(("text", "pair"), texts[0], strict=False))
+    checks.log_first_example(vocabulary, f"{files}{files.columns_taken()}", first, train[0][-1])
+    sample = [text for some in texts[:: 1 + len(texts) // (2 * SAMPLE)] for text in some]
+    encoded = framing.encode(texts, vocabulary, data.max_length)
+    cut = loss_to_length(encoded.lengths, data.max_length, "Raise data.max_length")
+    if checks.is_checked(data, "train"):
+        unknown = checks.loss_to_unknown(checks.unknown_in(vocabulary, sample))
+        checks.refuse_losses(data, f"the texts of {files}", [*losses, cut, unknown])
+
+    corpus = CorpusProfile.of(data, Preparation.of_text(sample).to_dict(), index(train))
+    overlaps = {}
+    for split in ("dev", "test") if data.test else ("dev",):
+        as_is = checks.is_verbatim(data, split) or not data.prepare
+        examples = dev if split == "dev" else read_split(data, split)
+        preparation = Preparation() if as_is else corpus.preparation
+        found = shares(data, split, examples, vocabulary, corpus.seen, preparation)
+        overlaps[split] = found["train_overlap"]
+
     numbers = {label: i for i, label in enumerate(labels_of(data))}
-    rows = LabelledRows.of(encoded, [numbers[label] for _, label in train], data.max_length)
-    log.info(
-        f"Training on {len(train):,} texts, in {len(rows):,} rows of {data.max_length} tokens."
-    )
-    if cut := int(np.sum(lengths > data.max_length)):
-        log.warning(f"{cut:,} of them are longer than data.max_length, and are cut short to it.")
-    _report(train, {"dev": dev, "test": test})
-    return Prepared(vocabulary, rows, dev, hashes | {"dev": fingerprint(dev)})
-
-
-def encode(
-    texts: Sequence[str], vocabulary: Vocabulary, most: int
-) -> tuple[Sentences, Int[np.ndarray, " texts"]]:
-    """Each text in its frame, cut to `most` tokens in all; and how long each was before."""
-    parts, lengths, v = [np.zeros(0, np.int32)], [], vocabulary
-    for start in range(0, len(texts), CHUNK):
-        ids = v.encode(texts[start : start + CHUNK])
-        lengths += [len(one) + FRAME for one in ids]
-        parts.append(Sentences.of([[v.bos_id, *x[: most - FRAME], v.eos_id] for x in ids]).tokens)
-    bounds = np.cumsum([0, *np.minimum(lengths, most)])
-    return Sentences(np.concatenate(parts), bounds), np.array(lengths)
+    rows = LabelledRows.of(encoded, [numbers[example[-1]] for example in train], data.max_length)
+    _report(train, rows, [*losses, cut])
+    corpus.log()
+    checks.log_overlaps(overlaps)
+    hashes["dev"] = fingerprint(dev)
+    return Prepared(vocabulary, rows, dev, hashes, corpus, overlaps["dev"])
 
 
 def read_split(data: ConfigDict, split: str) -> list[Example]:
     if files := _files(data, split):
-        return _read(files, labels_of(data))
+        return _read_scored(data, files, refuses=checks.is_checked(data, split))
     require(
         split == "dev" and bool(data.train),
         f"This data has no {split} split. Give files: data.{split}, or --data.",
@@ -128,9 +110,19 @@ def read_split(data: ConfigDict, split: str) -> list[Example]:
     return _train_and_dev(data)[1]
 
 
-def read_spec(data: ConfigDict, spec: str) -> list[Example]:
-    """The examples of tables that are joined by commas. Each must have one of the labels."""
-    return _read(_locate(data, spec), labels_of(data))
+def read_spec(data: ConfigDict, spec: str, *, insists: bool = False) -> list[Example]:
+    """Returns the examples of a SPEC. `insists`: data.columns was given for these very files."""
+    return _read_scored(data, _locate(data, spec, insists=insists), refuses=True)
+
+
+def read_training(data: ConfigDict) -> list[Example]:
+    return _train_and_dev(data)[0]
+
+
+def columns_of(data: ConfigDict, *, insists: bool = False) -> Columns:
+    wanted = "both texts and the label" if data.text_pairs else "the text and the label"
+    layouts = headings.for_classification(data.text_pairs)
+    return Columns(wanted, layouts, data.columns, insists=insists, strict=Reading.of(data).strict)
 
 
 def fingerprint(examples: Sequence[Example]) -> str:
@@ -138,112 +130,114 @@ def fingerprint(examples: Sequence[Example]) -> str:
     return holdout.content_hash(holdout.hash_sentences(examples))
 
 
-def _locate(data: ConfigDict, spec: str) -> specs.PairFiles:
-    paths = [specs.plain_or_gzipped(path) for path in specs.paths_of(spec)]
-    for path in paths:
-        require(path.is_file(), f"There is no file {path}. Give a TSV, CSV or JSON Lines file.")
-    return specs.PairFiles(
-        [[path] for path in paths], LabelColumns(chosen=data.columns), data.encoding
-    )
+def index(examples: Sequence[Example]) -> overlap.Seen:
+    return np.unique(holdout.hash_sentences(map(_as_one, examples)))
 
 
-def _files(data: ConfigDict, split: str) -> specs.PairFiles | None:
-    if spec := specs.of_split(data, split):
-        return _locate(data, spec)
+def shares(
+    data: ConfigDict,
+    split: str,
+    examples: Sequence[Example],
+    vocabulary: Vocabulary,
+    seen: overlap.Seen | None,
+    preparation: Preparation,
+    spec: str | None = None,
+) -> dict[str, Any]:
+    """Returns how much of a split, or of a SPEC, is trained on or unknown. Too much is refused."""
+    read = [(*(apply_rules(preparation.source, x) for x in one[:-1]), one[-1]) for one in examples]
+    forms = [list(map(_as_one, form)) for form in (examples, read)]
+    share = None if seen is None else max(overlap.share_of_examples(seen, x) for x in forms)
+    unknown = checks.unknown_in(vocabulary, [text for example in read for text in example[:-1]])
+    return checks.scored_set(data, split, spec, share, unknown)
+
+
+def loss_to_length(lengths: np.ndarray, most: int, remedy: str) -> Loss:
+    count, enough = int(np.sum(lengths > most)), int(np.quantile(lengths, 0.99, method="higher"))
+    what = f"{count:,} are longer than {most:,} tokens, and are cut short"
+    return Loss(count / len(lengths), what, f"{remedy} ({enough:,} tokens hold 99%).")
+
+
+def _as_one(example: Example) -> tuple[str]:
+    """The order of a pair's texts matters, so an example is hashed as one text."""
+    return ("\n".join(example),)
+
+
+def _locate(data: ConfigDict, spec: str, *, insists: bool) -> ExampleFiles:
+    parts = [[path] for path in locations.files_of(spec)]
+    return ExampleFiles(parts, columns_of(data, insists=insists), Reading.of(data))
+
+
+def _files(data: ConfigDict, split: str) -> ExampleFiles | None:
+    if spec := locations.of_split(data, split):
+        return _locate(data, spec, insists=split == "train")
     if data.train or data.corpus != CORPUS or split == "test":  # GLUE keeps the test labels.
         return None
-    path = specs.plain_or_gzipped(corpora.root(data) / CORPUS / f"{split}.tsv")
+    path = locations.plain_or_compressed(corpora.root(data) / CORPUS / f"{split}.tsv")
     require(
         path.is_file(),
         f"There is no {path}. Unpack train.tsv and dev.tsv there from "
         "https://dl.fbaipublicfiles.com/glue/data/SST-2.zip, or set data.dir to the folder that "
         f"holds {CORPUS}/.",
     )
-    return specs.PairFiles([[path]], LabelColumns())
+    return ExampleFiles([[path]], dataclasses.replace(columns_of(data), chosen=None))
 
 
-def _read(files: specs.PairFiles | None, labels: Sequence[str] | None) -> list[Example]:
-    """The examples that have both a text and a label."""
-    if files is None:
-        raise UserError("There is nothing to train on. Give a labelled table as data.train.")
-    rows = list(files)
-    examples = [row for row in rows if all(row)]
+def _training_files(data: ConfigDict) -> ExampleFiles:
+    if files := _files(data, "train"):
+        return files
+    raise UserError("There is nothing to train on. Give a labelled table as data.train.")
+
+
+def _whole(rows: list[Example], files: ExampleFiles) -> list[Example]:
+    examples = list(filter(all, rows))
     require(bool(examples), f"No row of {files} has both a text and a label. Check data.columns.")
-    if labels is None:
-        return examples
-    if len(examples) < len(rows):
-        log.warning(
-            f"Rows of {files} left out for no text or no label: {len(rows) - len(examples):,}."
-        )
-    known = set(labels)
-    for text, label in examples:
-        if label not in known:
-            raise UserError(
-                f"{files} has the label {label[:60]!r} (for {text[:40]!r}), which is unseen in "
-                f"training. The labels are {_listed(labels)} "
-                "Mend the file, or train with all the labels in data.labels."
-            )
+    require(len(set(map(len, rows))) == 1, f"{files} mix pairs with single texts. Give one kind.")
     return examples
 
 
-def _labels_seen(data: ConfigDict) -> list[str]:
-    files = _files(data, "train")
-    examples = _read(files, None)
-    labels = sorted({label for _, label in examples})
-    require(len(labels) > 1, f"Every text in {files} has the label {labels[0]!r}. Two are needed.")
-    require(
-        len(labels) <= max(2, len({text for text, _ in examples}) // 2),
-        f"{files} has {len(labels):,} different labels in {len(examples):,} rows, such as "
-        f"{labels[0][:40]!r}. If that is the wrong column, choose the text and then the label with "
-        'data.columns, such as "2,1". If it is right, list the labels in data.labels.',
+def _read(data: ConfigDict, files: ExampleFiles) -> tuple[list[Example], Loss]:
+    """Returns the examples that have both a text and a label."""
+    rows = list(files)
+    if NO_LABEL not in labels_of(data):
+        rows = [(*row[:-1], "") if row[-1] == NO_LABEL else row for row in rows]
+    examples = _whole(rows, files)
+    check_known(examples, data, files)
+    gaps = len(rows) - len(examples)
+    return examples, Loss(
+        gaps / len(rows),
+        f"{gaps:,} rows have no text, or no label, or {NO_LABEL} for none",
+        f"Check the columns, or remove the rows. If {NO_LABEL} is a class, put it in data.labels.",
     )
-    return labels
 
 
-def _train_and_dev(data: ConfigDict) -> tuple[list[Example], list[Example]]:
-    files, labels = _files(data, "train"), labels_of(data)
-    examples = _read(files, labels)
-    if dev := _files(data, "dev"):
-        return examples, _read(dev, labels)
+def _read_scored(data: ConfigDict, files: ExampleFiles, *, refuses: bool) -> list[Example]:
+    examples, gaps = _read(data, files)
+    if refuses:
+        checks.refuse_losses(data, files, [gaps])
+    if gaps.share:
+        log.info(f"Left out of {files}: {gaps.what}.")
+    return examples
+
+
+def _train_and_dev(data: ConfigDict) -> tuple[list[Example], list[Example], list[Loss]]:
+    files = _training_files(data)
+    examples, gaps = _read(data, files)
+    if _files(data, "dev"):
+        return examples, read_split(data, "dev"), [gaps]
     size = min(data.dev_size, max(1, len(examples) // 10))
-    chosen, kept = holdout.hold_out(_text_hashes(examples), np.ones(len(examples), bool), size)
+    hashes = holdout.hash_sentences(_as_one(example[:-1]) for example in examples)
+    chosen, kept = holdout.hold_out(hashes, np.ones(len(examples), bool), size)
     require(bool(kept.any()), f"{files}: too few different texts to hold some out. Set data.dev.")
-    copies = len(examples) - kept.sum() - len(chosen)
-    log.info(
-        f"Held out {len(chosen):,} texts as dev"
-        + f", and left out {copies:,} copies of them" * bool(copies)
-        + "."
-    )
-    return list(itertools.compress(examples, kept)), [examples[i] for i in chosen]
+    copies = int(len(examples) - kept.sum() - len(chosen))
+    also = f", and left out {copies:,} copies of them" if copies else ""
+    log.info(f"Held out {len(chosen):,} texts as dev{also}.")
+    return list(itertools.compress(examples, kept)), [examples[i] for i in chosen], [gaps]
 
 
-def _text_hashes(examples: Sequence[Example]) -> holdout.Hashes:
-    return holdout.hash_sentences(example[:1] for example in examples)
-
-
-def _report(train: Sequence[Example], splits: dict[str, list[Example]]) -> None:
-    counts = collections.Counter(label for _, label in train)
-    log.info("Labels: " + _listed([f"{label} ({n:,})" for label, n in counts.most_common()]))
-    if lone := [label for label, count in counts.items() if count == 1]:
-        log.warning(
-            f"Labels with a single text: {_listed(lone)} If one is a heading, name the columns in "
-            "data.columns."
-        )
-    folded = collections.Counter(map(_loosely, counts))
-    if alike := sorted(label for label in counts if folded[_loosely(label)] > 1):
-        log.warning(f"These look alike, and are trained as different labels: {_listed(alike)}")
-    known = {text for text, _ in train}
-    for split, examples in splits.items():
-        if seen := sum(text in known for text, _ in examples):
-            share = f"{seen:,} of {len(examples):,} {split} texts ({seen / len(examples):.1%})"
-            log.info(f"{share} are also in train.")
-
-
-def _loosely(label: str) -> str:
-    """The same for Yes and yes, and for 1 and 1.0."""
-    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip(".")
-
-
-def _listed(labels: Sequence[str]) -> str:
-    more = f" and {len(labels) - NAMED:,} more" * (len(labels) > NAMED)
-    return f"{', '.join(labels[:NAMED])}{more}."
+def _report(train: Sequence[Example], rows: LabelledRows, losses: Sequence[Loss]) -> None:
+    length = rows.packed.length
+    log.info(f"Training on {len(train):,} texts, in {len(rows):,} rows of {length} tokens.")
+    if lost := [loss.what for loss in losses if loss.share]:
+        log.info(f"Of the training file, {'; '.join(lost)}.")
+    counts = collections.Counter(example[-1] for example in train)
+    log.info("Labels: " + listed([f"{label} ({n:,})" for label, n in counts.most_common()]))

@@ -1,6 +1,6 @@
-"""Plain text for language models: its splits, and the training text as one stream of tokens.
+"""Running text for language models: its splits, and the training text as one stream of tokens.
 
-A SPEC here is text files joined by commas. Each stage is cached, as for parallel text.
+Each stage is cached, as for parallel text.
 """
 
 import dataclasses
@@ -8,20 +8,26 @@ import itertools
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.console import log
-from transformer.data import corpora, holdout, learning, specs, text_corpora
-from transformer.data.store import cached, stamp
+from transformer.data import checks, corpora, holdout, learning, locations, overlap, text_corpora
+from transformer.data.formats import Reading
+from transformer.data.preparation import Preparation, apply_rules, sampled
+from transformer.data.profile import CorpusProfile
+from transformer.data.store import cached
 from transformer.data.survey import shown
-from transformer.data.symbols import UNKNOWN, Symbols
-from transformer.data.text import read_lines
+from transformer.data.text_files import TextFiles
 from transformer.data.tokens import Sentences, read_tokens, write_tokens
 from transformer.data.vocabulary import Vocabulary
 from transformer.data.windows import Windows
 from transformer.errors import UserError, nearest, require
+
+MOST_HELD_OUT = 0.25  # Lines are held out whole, so a tenth may be exceeded, but not this.
+SAMPLED_CHARACTERS = 1000  # Of a line.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,27 +36,8 @@ class Prepared:
     train: Windows  # `train.text` has the lines, for a task that packs them in another way.
     dev: list[str]
     hashes: dict[str, str]
-
-
-@dataclasses.dataclass(frozen=True)
-class TextFiles:
-    paths: Sequence[Path]
-    encoding: str = "utf-8-sig"
-
-    def __iter__(self) -> Iterator[str]:
-        """Every line, blank ones too, as it stands."""
-        for path in self.paths:
-            has_text = False
-            for line in read_lines(path, self.encoding):
-                has_text = has_text or bool(line.strip())
-                yield line
-            require(has_text, f"{path} is empty. Give a file with text in it.")
-
-    def __str__(self) -> str:
-        return ", ".join(map(str, self.paths))
-
-    def key(self) -> object:
-        return [(path.suffixes, stamp(path)) for path in self.paths], self.encoding
+    corpus: CorpusProfile
+    dev_overlap: float | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +48,14 @@ class Survey:
     hash: str  # Of the training lines.
     size: int  # The first so many lines are for training.
     held_out: list[str]  # The rest.
+    held_share: float  # Of the characters.
+    columns: str  # For the log.
+    sample: list[str]  # Lines from all over the text, from its first.
+    preparation: dict[str, Any]
+
+    @property
+    def seen(self) -> overlap.Seen:
+        return np.load(self.folder / "seen.npy", mmap_mode="r")
 
     def lines(self, title: str) -> Iterator[tuple[str]]:
         yield from zip(shown(itertools.islice(self.files, self.size), title, self.size))
@@ -82,19 +77,37 @@ def prepare(data: ConfigDict, vocabulary: Vocabulary | None = None) -> Prepared:
     """Learns a vocabulary unless given one."""
     resolve(data)
     for spec in filter(None, (data.train, data.dev, data.test)):
-        _locate(data, spec)
+        TextFiles.locate(data, spec)
     if vocabulary is None:
         learning.check_settings(data)
-    dev, text = read_split(data, "dev"), _survey(data)
+    text = survey_training(data)
+    losses = _losses_in_reading(data, text)
+    checks.refuse_losses(data, text.files, losses)
+    splits = {"dev": read_split(data, "dev"), "test": list(_files(data, "test") or ())}
     if vocabulary is None:
         vocabulary = learning.learn_vocabulary(
             data, lambda: text.lines("Sampling lines"), text.size, text.hash
         )
+    checks.log_first_example(vocabulary, f"{text.files}{text.columns}", {"text": text.sample[0]})
+    if (unknown := checks.unknown_in(vocabulary, text.sample)).share:
+        log.info(f"The vocabulary lacks {unknown.share:.2%} of the training tokens.")
+    if checks.is_checked(data, "train"):
+        checks.refuse_losses(data, text.files, [*losses, checks.loss_to_unknown(unknown)])
+
+    corpus, overlaps = CorpusProfile.of(data, text.preparation, text.seen), {}
+    for split, lines in splits.items():
+        if data.prepare and not checks.is_verbatim(data, split):
+            lines[:] = (apply_rules(corpus.preparation.source, line) for line in lines)
+        overlaps[split] = shares(data, split, lines, vocabulary, corpus.seen)["train_overlap"]
+
     train = Windows.to_train_on(_tokenise(text, vocabulary), data.max_length, vocabulary.eos_id)
-    if isinstance(vocabulary, Symbols) and (unknown := np.mean(train.text.tokens == UNKNOWN)):
-        log.info(f"{unknown:.2%} of the training tokens are <unk>.")
-    _report(text, train, {"dev": dev, "test": list(_files(data, "test") or ())})
-    return Prepared(vocabulary, train, dev, {"train": text.hash, "dev": fingerprint(dev)})
+    log.info(f"Training on {len(train.text.tokens):,} tokens, in {text.size:,} lines.")
+    corpus.log()
+    if text.held_out:
+        log.info(f"Held out the last {len(text.held_out):,} lines as dev.")
+    checks.log_overlaps(overlaps)
+    hashes = {"train": text.hash, "dev": fingerprint(splits["dev"])}
+    return Prepared(vocabulary, train, splits["dev"], hashes, corpus, overlaps["dev"])
 
 
 def read_split(data: ConfigDict, split: str) -> list[str]:
@@ -105,20 +118,20 @@ def read_split(data: ConfigDict, split: str) -> list[str]:
         split == "dev" and bool(data.train or data.corpus),
         f"This data has no {split} split. Give files: data.{split}, or --data.",
     )
-    return _survey(data).held_out
+    return survey_training(data).held_out
 
 
-def read_spec(data: ConfigDict, spec: str) -> list[str]:
-    """The lines of the files, in the config's encoding."""
-    return list(_locate(data, spec))
-
-
-def read_examples(data: ConfigDict, split: str, spec: str | None) -> list[str]:
-    """What a command scores: the files that it was given, or else the split."""
-    if spec:
-        return read_spec(data, spec)
-    resolve(data)
-    return read_split(data, split)
+def shares(
+    data: ConfigDict,
+    split: str,
+    lines: Sequence[str],
+    vocabulary: Vocabulary,
+    seen: overlap.Seen | None,
+    spec: str | None = None,
+) -> dict[str, Any]:
+    """Returns how much of a split, or of a SPEC, is trained on or unknown. Too much is refused."""
+    share = None if seen is None else overlap.share_of_spans(seen, lines)
+    return checks.scored_set(data, split, spec, share, checks.unknown_in(vocabulary, lines))
 
 
 def fingerprint(lines: Sequence[str]) -> str:
@@ -127,10 +140,10 @@ def fingerprint(lines: Sequence[str]) -> str:
 
 
 def line_end(vocabulary: Vocabulary) -> int:
-    """The end of sentence; but GPT-2's, which is also its start, ends a whole document."""
-    if vocabulary.bos_id == vocabulary.eos_id:
+    """Returns the token that ends a line: the end of sentence, unless that ends a document."""
+    if vocabulary.bos_id == vocabulary.eos_id and not hasattr(vocabulary, "line_end_id"):
         return vocabulary.encode(["\n"])[0][-1]
-    return vocabulary.eos_id
+    return getattr(vocabulary, "line_end_id", vocabulary.eos_id)
 
 
 def encode(lines: Sequence[str], vocabulary: Vocabulary) -> Sentences:
@@ -139,25 +152,17 @@ def encode(lines: Sequence[str], vocabulary: Vocabulary) -> Sentences:
     return Sentences.of([[*ids, end] for ids in vocabulary.encode(lines)])
 
 
-def _locate(data: ConfigDict, spec: str) -> TextFiles:
-    paths = [specs.plain_or_gzipped(path) for path in specs.paths_of(spec)]
-    for path in paths:
-        require(not path.is_dir(), f"{path} is a folder. Give its text files, joined by commas.")
-        require(path.is_file(), f"There is no file {path}. Check the path.")
-    return TextFiles(paths, data.encoding)
-
-
 def _files(data: ConfigDict, split: str) -> TextFiles | None:
     """None where the split is held out of the training text, or does not exist."""
-    if spec := specs.of_split(data, split):
-        return _locate(data, spec)
+    if spec := locations.of_split(data, split):
+        return TextFiles.locate(data, spec, insists=split == "train")
     if data.train or not data.corpus:
         return None
     paths = text_corpora.files(data.corpus, corpora.root(data), split)
-    return TextFiles(paths) if paths else None
+    return TextFiles(paths, Reading(strict=False)) if paths else None
 
 
-def _survey(data: ConfigDict) -> Survey:
+def survey_training(data: ConfigDict) -> Survey:
     files = _files(data, "train")
     if files is None:
         raise UserError("There is no text to train on. Set data.train or data.corpus.")
@@ -173,14 +178,38 @@ def _write_survey(folder: Path, files: TextFiles, most: int | None) -> None:
     sizes = np.fromiter((len(line) + 1 for line in shown(files, "Reading lines", None)), np.int64)
     tail = max(1, int(np.sum(sizes.cumsum() - sizes >= 0.9 * sizes.sum())))
     size = len(sizes) - (tail if most is None else min(tail, most))
+    sample: list[str] = []
     lines = iter(files)
-    hashes = holdout.hash_sentences(zip(itertools.islice(lines, size)))
+    hashes = holdout.hash_sentences(zip(sampled(itertools.islice(lines, size), sample)))
     held_out = list(lines)
     if most != 0 and not (holdout.has_no_empty_side(hashes).any() and "".join(held_out).strip()):
         raise UserError(f"{files}: too few lines to hold some out. Set data.dev to another file.")
-    np.save(folder / "lines.npy", np.sort(hashes[:, 0]))
-    summary = {"hash": holdout.content_hash(hashes), "size": size, "held_out": held_out}
+    training = shown(itertools.islice(files, size), "Indexing lines", size)
+    np.save(folder / "seen.npy", overlap.index_spans(training, int(sizes[:size].sum())))
+    sample = _shortened(list(filter(str.strip, sample)) or [next(filter(str.strip, files))])
+    summary = {
+        "hash": holdout.content_hash(hashes),
+        "size": size,
+        "held_out": held_out,
+        "held_share": sizes[size:].sum() / sizes.sum(),
+        "columns": files.columns_taken(),
+        "sample": sample,
+        "preparation": Preparation.of_text(sample).to_dict(),
+    }
     (folder / "survey.json").write_text(json.dumps(summary))
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    """Returns the start of each line, up to a space. Where lines are few, each may keep more."""
+    most = max(SAMPLED_CHARACTERS, 1000 * SAMPLED_CHARACTERS // len(lines))
+    return [line if len(line) <= most else line[:most].rsplit(" ", 1)[0] for line in lines]
+
+
+def _losses_in_reading(data: ConfigDict, text: Survey) -> list[checks.Loss]:
+    if not checks.is_checked(data, "train") or text.held_share <= MOST_HELD_OUT:
+        return []
+    what = "dev is held out in whole lines, and the last line is long"
+    return [checks.Loss(text.held_share, what, "Break it into lines, or set data.dev.")]
 
 
 def _tokenise(text: Survey, vocabulary: Vocabulary) -> Sentences:
@@ -188,15 +217,3 @@ def _tokenise(text: Survey, vocabulary: Vocabulary) -> Sentences:
         write_tokens(folder, text.lines("Tokenising lines"), vocabulary, line_end(vocabulary))
 
     return read_tokens(cached("text", [text.hash, vocabulary.fingerprint], write), 0, vocabulary)
-
-
-def _report(text: Survey, train: Windows, splits: dict[str, list[str]]) -> None:
-    log.info(f"Training on {len(train.text.tokens):,} tokens, in {text.size:,} lines.")
-    if text.held_out:
-        log.info(f"Held out the last {len(text.held_out):,} lines as dev.")
-    known = np.load(text.folder / "lines.npy", mmap_mode="r")
-    for split, lines in splits.items():
-        hashes = holdout.hash_sentences(zip(filter(str.strip, lines)))
-        if seen := int(holdout.contains(known, hashes).sum()):
-            share = f"{seen:,} of {len(hashes):,} {split} lines ({seen / len(hashes):.1%})"
-            log.info(f"{share} are also in train.")

@@ -5,6 +5,7 @@ text therefore only removes forms that the model never saw.
 """
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -14,7 +15,7 @@ from transformer.data.sentences import ABBREVIATIONS, split_sentences
 SAMPLE = 4096  # A corpus is judged by one to two times so many examples, spread over all of it.
 STRAYS = 0.002  # The share of those that may break a rule.
 MOST_SEVERAL = 0.1  # In a corpus of single sentences, the share of lines that may hold more.
-LOWERCASE = "lowercase"
+LOWERCASE, TOKENISED = "lowercase", "spaced stops"
 T = TypeVar("T")
 
 
@@ -42,7 +43,7 @@ RULES = {
     "single spaces": Rule([(" {2,}", " ")]),
     "straight quotes": Rule([("[“”„«»]", '"')], '"|&quot;'),
     "straight apostrophes": Rule([("[‘’‚]", "'")], "'|&apos;"),
-    "spaced stops": Rule(
+    TOKENISED: Rule(
         [
             (r"""(?=\.["')\s]*$)(?<=[^\s.])(?<!\.\w)""", " "),
             (rf"""(?=\.(?:["')]|\s+["A-ZÀ-ÞΑ-ΩА-Я]))(?<=[^\s.]){_NO_ABBREVIATION}""", " "),
@@ -50,16 +51,16 @@ RULES = {
         r" \.\s*$",
     ),
     "spaced commas": Rule(
-        [(r"(?=,)(?<=\S)(?:(?<!\d)|(?!,\d))", " "), (r"(?<=\s,)(?=\S)", " ")], needs="spaced stops"
+        [(r"(?=,)(?<=\S)(?:(?<!\d)|(?!,\d))", " "), (r"(?<=\s,)(?=\S)", " ")], needs=TOKENISED
     ),
-    "spaced marks": Rule(_spaced('?!()"'), needs="spaced stops"),
+    "spaced marks": Rule(_spaced('?!()"'), needs=TOKENISED),
     "spaced colons": Rule(
         [*_spaced(":"), (rf"(?=;)(?<=\S){_NO_ENTITY}", " "), (r"(?<=\s;)(?=\S)", " ")],
-        needs="spaced stops",
+        needs=TOKENISED,
     ),
     "spaced negations": Rule([(r"(?=n't\b)(?<=\w)", " ")], " n't"),
-    "spaced clitics": Rule([(r"(?=')(?<=\w)(?<!\bn)", " ")], r" ('|&apos;)s\b", "spaced stops"),
-    "spaced elisions": Rule([(r"(?<=\w')(?=\w)", " ")], r"\b[dl]('|&apos;) \w", "spaced stops"),
+    "spaced clitics": Rule([(r"(?=')(?<=\w)(?<!\bn)", " ")], r" ('|&apos;)s\b", TOKENISED),
+    "spaced elisions": Rule([(r"(?<=\w')(?=\w)", " ")], r"\b[dl]('|&apos;) \w", TOKENISED),
     "XML escapes": Rule(
         [(f"&(?!(?:{'|'.join(_ENTITIES)});)", "&amp;"), ("'", "&apos;"), ('"', "&quot;")],
         "&(apos|quot);",
@@ -88,31 +89,35 @@ class Preparation:
             len(split_sentences(line)) > 1 or bool(re.match(r"[<>[]|__|[\w ]{1,60}\w: ", line))
             for line in sources
         ]
-        return cls(rules_of(sources), rules_of(targets), sum(several) <= MOST_SEVERAL * len(pairs))
+        target = rules_of(targets)
+        if TOKENISED not in target:  # Other quotes in a reference would change its sacreBLEU.
+            target = [name for name in target if name == LOWERCASE]
+        return cls(rules_of(sources), target, sum(several) <= MOST_SEVERAL * len(pairs))
 
     def to_dict(self) -> dict[str, Any]:
         rules = {"source": list(self.source), "target": list(self.target)}
         return rules | {"single_sentences": self.single_sentences}
 
-    def __str__(self) -> str:
-        """What a reader needs to know of it. The rules for spaces hold for nearly all text."""
-        traits = {
-            "lower-cased": LOWERCASE in self.source,
-            "tokenised": "spaced stops" in self.source,
-            "one sentence a line": self.single_sentences,
-        }
-        return ", ".join(name for name, holds in traits.items() if holds)
+    def traits(self) -> list[str]:
+        """Returns what was done to the text on purpose. The other rules may hold by chance."""
+        names = {"lower-cased": LOWERCASE, "tokenised": TOKENISED}
+        return [trait for trait, rule in names.items() if rule in self.source]
 
 
 def apply_rules(names: Sequence[str], line: str) -> str:
-    for pattern, replacement in substitutions(names):
-        line = re.sub(pattern, replacement, line)
+    for pattern, replacement in _compiled(tuple(names)):
+        line = pattern.sub(replacement, line)
     return line.lower() if LOWERCASE in names else line
 
 
 def substitutions(names: Sequence[str]) -> list[tuple[str, str]]:
     """Returns all that the rules do, in order, but for lower-casing, which comes last."""
     return [one for name in names for one in RULES[name].substitutions]
+
+
+@functools.cache
+def _compiled(names: tuple[str, ...]) -> list[tuple[re.Pattern[str], str]]:
+    return [(re.compile(pattern), replacement) for pattern, replacement in substitutions(names)]
 
 
 def rules_of(lines: Sequence[str]) -> list[str]:

@@ -1,15 +1,31 @@
 """What a run keeps of its training text, so that it needs neither the files nor the cache."""
 
 import dataclasses
+from typing import Any
 
-import numpy as np
-from jaxtyping import UInt64
+from ml_collections import ConfigDict
 
+from transformer.console import log
+from transformer.data.overlap import Seen
 from transformer.data.preparation import Preparation
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class CorpusProfile:
     preparation: Preparation = dataclasses.field(default_factory=Preparation)
-    # The sorted hashes that `data.overlap` looks scored text up in. None: they are not known.
-    seen: UInt64[np.ndarray, " hashes"] | None = None
+    seen: Seen | None = None  # The hashes that scored text is looked up in, if they are known.
+
+    @classmethod
+    def of(cls, data: ConfigDict, found: dict[str, Any], seen: Seen) -> "CorpusProfile":
+        """`found` is the preparation that the text shows, as `Preparation.to_dict` gives it."""
+        preparation = Preparation(**found)
+        if data.tokenizer == "imported" and not preparation.traits():
+            # A pretrained model knows the spaces and quotes that a small corpus happens to lack.
+            preparation = dataclasses.replace(preparation, source=())
+        return cls(preparation, seen)
+
+    def log(self) -> None:
+        if traits := self.preparation.traits():
+            log.info(f"The text is {' and '.join(traits)}, and new text will be made so.")
+        if self.preparation.single_sentences:
+            log.info("It has a sentence a line, so longer input will be split into sentences.")

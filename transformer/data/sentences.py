@@ -20,10 +20,9 @@ def split_sentences(line: str) -> list[str]:
     sentences, start, is_cased = [], 0, line != line.lower()
     for ending in ENDING.finditer(line):
         stop, following = ending.group().strip(), line[ending.end() : ending.end() + 6]
-        word = re.split(r"""[\s("'“„]""", line[max(start, ending.start() - 20) : ending.start()])[
-            -1
-        ]
-        is_short = len(word) == 1 or (len(word) == 2 and word.isdigit())
+        before = line[max(start, ending.start() - 20) : ending.start()]
+        word = re.split(r"""[\s("'“„]""", before)[-1]
+        is_short = len(word) == 1 or (len(word) == 2 and (word.isdigit() or following[0].isdigit()))
         is_abbreviation = is_short or "." in word or word.lower() in ABBREVIATIONS
         if (
             (stop == "." and is_abbreviation)

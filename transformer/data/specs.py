@@ -1,84 +1,75 @@
-"""A SPEC names parallel text: path prefixes and tables, joined by commas."""
+"""The examples of a SPEC: tables, and for translation also two plain files with one prefix."""
 
 import dataclasses
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from ml_collections import ConfigDict
-
+from transformer.data import locations
 from transformer.data.columns import Columns
+from transformer.data.formats import TABLES, Reading, check_plain, uncompressed_name
 from transformer.data.store import stamp
-from transformer.data.tables import read_table
-from transformer.data.text import read_lines
+from transformer.data.tables import Example, read_table
+from transformer.data.text import one_line, read_lines
 from transformer.errors import UserError, require
-from transformer.paths import local_path
-
-Pair = tuple[str, str]
-
-
-def of_split(data: ConfigDict, split: str) -> str | None:
-    """The SPEC that the config gives for a split, if it gives one."""
-    require(split in ("train", "dev", "test"), f"There is no split {split!r}. Choose dev or test.")
-    return data[split]
 
 
 @dataclasses.dataclass(frozen=True)
-class PairFiles:
-    """Files of sentence pairs, which can be read any number of times."""
+class ExampleFiles:
+    """Files of examples, which can be read any number of times."""
 
     parts: list[list[Path]]  # Each is one table, or a source file and a target file.
     columns: Columns
-    encoding: str = "utf-8-sig"
+    reading: Reading = dataclasses.field(default_factory=Reading)
 
-    def __iter__(self) -> Iterator[Pair]:
-        """Every pair, empty ones too, without white space around its sides."""
+    def __iter__(self) -> Iterator[Example]:
+        """Every example, with or without gaps. Each text is one line, with no space around it."""
         for paths in self.parts:
+            example = None
             if len(paths) == 1:
-                pairs = read_table(paths[0], self.encoding, self.columns)
+                for texts in read_table(paths[0], self.reading, self.columns).examples:
+                    example = tuple([one_line(text).strip() for text in texts])
+                    if self.columns.languages and len(example) > 2:  # Of references, some may lack.
+                        example = example[0], *(list(filter(None, example[1:])) or [""])
+                    yield example
             else:
-                pairs = _read_aligned(paths, self.encoding)
-            empty = True
-            for source, target in pairs:
-                empty = False
-                yield source.strip(), target.strip()
-            if empty:
-                raise UserError(f"{paths[0]} is empty. Give a file with sentences in it.")
+                for source, target in _read_aligned(paths, self.reading):
+                    yield (example := (source.strip(), target.strip()))
+            require(example is not None, f"{paths[0]} is empty. Give a file with text in it.")
 
     def __str__(self) -> str:
-        return ", ".join(str(path) for paths in self.parts for path in paths)
+        return locations.listed([path for paths in self.parts for path in paths])
+
+    def columns_taken(self) -> str:
+        """Returns, for the log, the columns that are read from the first file."""
+        [first, *other_side] = self.parts[0]
+        if other_side:
+            return ""
+        return f" (columns {read_table(first, self.reading, self.columns).columns})"
 
     def key(self) -> object:
-        """Changes whenever the pairs may have, without reading large files."""
+        """Changes whenever the examples may have, without reading large files."""
         stamps = [[(path.suffixes, stamp(path)) for path in paths] for paths in self.parts]
-        return stamps, dataclasses.astuple(self.columns), self.encoding
+        return stamps, dataclasses.astuple(self.columns), self.reading
 
 
-def locate(spec: str, columns: Columns, encoding: str) -> PairFiles:
-    """The files of a SPEC, or a UserError for the first that is missing."""
-    parts = [files_at(path, columns.languages) for path in paths_of(spec)]
-    return PairFiles(parts, columns, encoding)
+def locate_pairs(spec: str, columns: Columns, reading: Reading) -> ExampleFiles:
+    """Returns the files of a SPEC of parallel text, or raises for the first that is missing."""
+    assert columns.languages
+    paths = locations.paths_of(spec)
+    return ExampleFiles(
+        [x for p in paths for x in _parts_at(p, columns.languages)], columns, reading
+    )
 
 
-def absolute(spec: str) -> str:
-    """The SPEC as seen from any folder, unless this one has a comma in its path."""
-    paths = paths_of(spec)
-    return ",".join(str(path if "," in str(path.absolute()) else path.absolute()) for path in paths)
-
-
-def files_at(path: Path, languages: tuple[str, str]) -> list[Path]:
-    """The two plain files that have this prefix, or else the table of this name."""
-    sides = [plain_or_gzipped(Path(f"{path}.{language}")) for language in languages]
-    if all(side.is_file() for side in sides):
-        return sides
-    if path.is_file():
-        return [path]
+def _parts_at(path: Path, languages: tuple[str, str]) -> list[list[Path]]:
+    if sides := _sides(path, languages):
+        return [sides]
+    if (table := locations.plain_or_compressed(path)).is_file():
+        return [[table]]
+    if files := locations.files_within(path):
+        return _grouped(files, languages)
     expected = " and ".join(f"{path.name}.{language}" for language in languages)
-    if path.is_dir():
-        raise UserError(
-            f"{path} is a folder. Give a table in it, or the prefix of two plain files, such as "
-            f"{path / 'train'} for train.{languages[0]} and train.{languages[1]}."
-        )
     if others := sorted(
         p.name for p in path.parent.glob("*") if p.name.startswith(f"{path.name}.")
     ):
@@ -89,19 +80,33 @@ def files_at(path: Path, languages: tuple[str, str]) -> list[Path]:
     raise UserError(f"There is no file {path}, nor {expected} beside it. Check the path.")
 
 
-def plain_or_gzipped(path: Path) -> Path:
-    zipped = Path(f"{path}.gz")
-    return zipped if zipped.is_file() and not path.is_file() else path
+def _sides(prefix: Path, languages: tuple[str, str]) -> list[Path] | None:
+    sides = [locations.plain_or_compressed(Path(f"{prefix}.{x}")) for x in languages]
+    return sides if all(side.is_file() for side in sides) else None
 
 
-def paths_of(spec: str) -> list[Path]:
-    if paths := [local_path(part.strip()) for part in spec.split(",") if part.strip()]:
-        return paths
-    raise UserError(f"{spec!r} names no files. Give a table, or the prefix of two plain files.")
+def _grouped(files: list[Path], languages: tuple[str, str]) -> list[list[Path]]:
+    """Returns the tables among the files, and once each the two sides of the others."""
+    parts: dict[Path, list[Path]] = {}
+    for file in files:
+        plain = file.with_name(uncompressed_name(file))
+        if plain.suffix.lower() in ("", ".txt", *TABLES) and plain.suffix[1:] not in languages:
+            parts[file] = [file]
+        elif sides := _sides(plain.with_suffix(""), languages):
+            parts[sides[0]] = sides
+        else:
+            raise UserError(
+                f"{file} is neither a table nor one of {plain.stem}.{languages[0]} and "
+                f"{plain.stem}.{languages[1]}, side by side. Check data.source_lang and "
+                "data.target_lang, or leave it out with a glob."
+            )
+    return list(parts.values())
 
 
-def _read_aligned(paths: list[Path], encoding: str) -> Iterator[Pair]:
-    pairs = itertools.zip_longest(*(read_lines(path, encoding) for path in paths))
+def _read_aligned(paths: list[Path], reading: Reading) -> Iterator[tuple[str, str]]:
+    for path in paths:
+        check_plain(path, reading)
+    pairs = itertools.zip_longest(*(read_lines(path, reading.encoding) for path in paths))
     last = ("", "")
     for shorter, (source, target) in enumerate(pairs):
         if source is not None and target is not None:

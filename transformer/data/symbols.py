@@ -21,7 +21,7 @@ class Symbols:
     written. The other special names are text like any other.
     """
 
-    pad_id, bos_id, eos_id = 0, 1, 2
+    pad_id, bos_id, eos_id, unknown_id = 0, 1, 2, UNKNOWN
 
     def __init__(self, content: bytes) -> None:
         try:

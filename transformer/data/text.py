@@ -1,14 +1,16 @@
 """Bytes to lines of NFC text. Only a line feed ends a line, so that parallel files stay aligned."""
 
 import codecs
-import gzip
+import contextlib
+import functools
 import io
 import itertools
 import unicodedata
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, cast
+
+import xopen
 
 from transformer.errors import UserError, require, stripped
 
@@ -16,31 +18,41 @@ from transformer.errors import UserError, require, stripped
 # finds both, on the right line; a decoder's own error comes a whole buffer early.
 codecs.register_error("transformer.nul", lambda error: ("\0", cast(UnicodeDecodeError, error).end))
 
-
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    """The lines of a text file, which may be gzipped, without their line ends."""
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as binary:
-            yield from stream_lines(cast(BinaryIO, binary), encoding, str(path))
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UserError(f"{path} is not a whole gzip file ({error}). Get it again.") from None
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+MAX_CHARACTERS = 10_000_000  # In a line or a cell. A long novel has three million.
 
 
-def stream_lines(binary: BinaryIO, encoding: str, name: str) -> Iterator[str]:
+def read_lines(path: Path, encoding: str, limit: int | None = MAX_CHARACTERS) -> Iterator[str]:
+    """The lines of a text file, which may be compressed, without their line ends."""
+    with _opened(path) as binary:
+        yield from stream_lines(binary, encoding, str(path), limit)
+
+
+def read_start(path: Path, encoding: str) -> str:
+    """Returns enough of a file's beginning to tell its format."""
+    with _opened(path) as binary:
+        return _as_text(io.BytesIO(binary.read(4096)), encoding).read()
+
+
+def too_long(where: str) -> UserError:
+    return UserError(
+        f"{where} has over {MAX_CHARACTERS:,} characters, which is the limit. Break it into lines."
+    )
+
+
+def stream_lines(
+    binary: BinaryIO, encoding: str, name: str, limit: int | None = MAX_CHARACTERS
+) -> Iterator[str]:
     """The lines of an open stream, each as soon as it arrives. The stream is left open."""
+    text, number = _as_text(binary, encoding), 1
     try:
-        text = io.TextIOWrapper(binary, encoding, errors="transformer.nul", newline="\n")
-    except LookupError:
-        raise UserError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
-    number = 1
-    try:
-        for number, line in enumerate(text, 1):
+        lines = iter(functools.partial(text.readline, limit + 2 if limit else -1), "")
+        for number, line in enumerate(lines, 1):
             if "\0" in line:
                 raise UnicodeError
             if number == 1 and not line.endswith("\n") and line.count("\r") > 1:
                 raise UserError(f"{name} ends its lines with CR alone. Save it with LF or CRLF.")
+            if limit and len(line) > limit and len(line.removesuffix("\r\n").rstrip("\n")) > limit:
+                raise too_long(f"{name}, line {number:,},")
             yield unicodedata.normalize("NFC", line.rstrip("\r\n"))
     except UnicodeError:
         expected = "UTF-8" if encoding == "utf-8-sig" else encoding
@@ -62,5 +74,27 @@ def in_chunks(lines: Iterable[str], size: int) -> Iterator[tuple[int, list[str]]
 
 
 def one_line(text: str) -> str:
-    """Text from a table's cell or a record, as `read_lines` would have given it."""
-    return unicodedata.normalize("NFC", text.replace("\r\n", " ").replace("\n", " "))
+    """Returns the text of a cell or a record with spaces for its line breaks."""
+    return text.replace("\r\n", " ").replace("\n", " ")
+
+
+def _as_text(binary: BinaryIO, encoding: str) -> io.TextIOWrapper:
+    try:
+        return io.TextIOWrapper(binary, encoding, errors="transformer.nul", newline="\n")
+    except LookupError:
+        raise UserError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with xopen.xopen(path, "rb", threads=0) as binary:
+            yield binary
+    except UserError:
+        raise
+    except Exception as error:  # Each decompressor has an error of its own.
+        if isinstance(error, OSError) and error.strerror:
+            raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        raise UserError(
+            f"{path} is not a whole gzip, bzip2, xz or zstd file ({error}). Get it again."
+        ) from None

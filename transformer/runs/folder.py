@@ -88,7 +88,7 @@ class RunFolder:
         path = self.path / "config.json"
         try:
             config = from_dict(migration.config_fields(files.read_json(path)))
-        except (TypeError, AttributeError) as error:
+        except (TypeError, AttributeError, KeyError) as error:
             raise UserError(f"{path} is not a valid config: {error}") from None
         validate(config)
         return config

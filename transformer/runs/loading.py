@@ -11,6 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.config import differences, validate, with_changes
+from transformer.data.vocabulary import Vocabulary
 from transformer.errors import UserError, require
 from transformer.models.stacking import unstack_layers
 from transformer.runs import arrays
@@ -44,7 +45,25 @@ def load(
     params = jax.tree.map(
         lambda x: jax.device_put(x) if x.dtype == np.float32 else x, unstack_layers(weights, list)
     )
-    origin = Origin(folder.path, steps, folder.record()["data_hashes"].get("dev"))
+    return _predictor(folder, config, vocabulary, params, steps, overrides or {})
+
+
+def without_weights(folder: RunFolder, overrides: Mapping[str, Any] | None = None) -> Any:
+    """Returns a run's model with no weights, which is enough to read and check examples."""
+    config = overridden(folder, overrides or {})
+    return _predictor(folder, config, folder.vocabulary(), None, (), overrides or {})
+
+
+def _predictor(
+    folder: RunFolder,
+    config: ConfigDict,
+    vocabulary: Vocabulary,
+    params: Any,
+    steps: tuple[int, ...],
+    overrides: Mapping[str, Any],
+) -> Any:
+    record = folder.record()
+    origin = Origin(folder.path, steps, record["data_hashes"], record.get("parent"), (*overrides,))
     predictor = find_task(config.task).predictor(config, vocabulary, params, origin)
     predictor.corpus = folder.corpus()
     return predictor

@@ -19,7 +19,10 @@ def config_fields(saved: dict[str, Any]) -> dict[str, Any]:
     fit are taken, a TSV's quotes and a language model's JSON are text, and no share of lost,
     unknown or overlapping text is refused. Its data hashes hold it to the same tokens.
     """
-    return saved | {"data": {"reader_version": 1} | saved.get("data", {})}
+    if "reader_version" in saved["data"]:
+        return saved
+    pairs = {"text_pairs": False} if saved["task"] == "classification" else {}
+    return saved | {"data": saved["data"] | {"reader_version": 1} | pairs}
 
 
 def preparation(config: ConfigDict, vocabulary: Vocabulary) -> Preparation:
@@ -36,4 +39,5 @@ def preparation(config: ConfigDict, vocabulary: Vocabulary) -> Preparation:
     if data.tokenized:
         names.update(TOKENISED, MULTI30K if is_named and data.corpus == "multi30k" else ())
     ordered = [name for name in RULES if name in names]
-    return Preparation(ordered, ordered, single_sentences=is_named)
+    target = [name for name in ordered if data.tokenized or name == LOWERCASE]
+    return Preparation(ordered, target, single_sentences=is_named)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from ml_collections import ConfigDict
 
-from transformer.data.labelled import FRAME
+from transformer.data.framing import FRAME
 from transformer.data.rows import Packed
 from transformer.devices import matmul_precision
 from transformer.tasks.next_token import NextToken

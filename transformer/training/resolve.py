@@ -15,6 +15,9 @@ def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
     config, source = copy.deepcopy(config), None
     begun = folder.config() if folder and folder.is_used() else None
     config.data.reader_version = (begun or default_config()).data.reader_version
+    for name in "labels", "text_pairs":  # These were found in the training text as the run began.
+        if begun and config.data[name] is None:
+            config.data[name] = begun.data[name]
     if config.train.init_from:
         source = begun or inherit.parent(config).config()  # Once begun, it needs no parent.
         inherit.take_architecture(config, source)

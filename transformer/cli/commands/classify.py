@@ -1,4 +1,4 @@
-"""Label text, line for line. A blank line stays blank."""
+"""Label texts or pairs of texts, line for line. A blank line stays blank."""
 
 import argparse
 import json
@@ -18,11 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from transformer.cli import inputs
+    from transformer.data.labelled import columns_of
+
     classifier = arguments.load_run(args, "classify")
     results = classifier.stream(
-        streams.input_lines(args),
+        inputs.read_inputs(args, classifier, columns_of),
         truncate=args.truncate,
-        **({"chunk": 1} if streams.is_typed(args) else {}),
+        **({"chunk": 1} if inputs.is_typed(args) else {}),
     )
     lines = (
         json.dumps(one._asdict(), ensure_ascii=False) if args.probabilities else one.label

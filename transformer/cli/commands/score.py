@@ -1,4 +1,7 @@
-"""Print the log-probability of each pair's target given its source, in nats, one a line."""
+"""Print the log-probability of each pair's target given its source, in nats, one a line.
+
+Several targets of one source share a line, with tabs between.
+"""
 
 import argparse
 import itertools
@@ -16,7 +19,14 @@ def run(args: argparse.Namespace) -> None:
     from transformer.tasks.translation.translator import CHUNK
 
     translator = arguments.load_run(args, "translate", "score")
-    pairs = read_pairs(translator.config.data, args.data)
-    for number, chunk in enumerate(iter(lambda: list(itertools.islice(pairs, CHUNK)), [])):
-        scores = translator.score(chunk, first_line=1 + number * CHUNK)
-        streams.write_lines(f"{log_prob:.6f}" for log_prob in scores)
+    settings, insists = translator.data_settings(args.data), translator.was_told("columns")
+    examples, first_line = read_pairs(settings, args.data, insists=insists), 1
+    while chunk := list(itertools.islice(examples, CHUNK)):
+        columns = [
+            # An example with fewer targets lends its last, so that messages keep the line numbers.
+            translator.score([(x[0], x[min(i, len(x) - 1)]) for x in chunk], first_line)
+            for i in range(1, max(map(len, chunk)))
+        ]
+        rows = (row[: len(x) - 1] for x, row in zip(chunk, zip(*columns, strict=True), strict=True))
+        streams.write_lines("\t".join(f"{log_prob:.6f}" for log_prob in row) for row in rows)
+        first_line += CHUNK

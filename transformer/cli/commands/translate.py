@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from transformer.cli import arguments, streams
@@ -17,11 +18,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--n-best", type=arguments.positive, metavar="N", help="N hypotheses a line, as JSON Lines"
     )
     parser.add_argument("--batch-size", type=arguments.positive, help="sentences searched at once")
+    parser.add_argument(
+        "--no-split", action="store_true", help="translate a line of several sentences as one"
+    )
     parser.add_argument("--sample", action="store_true", help="draw at random instead of searching")
     arguments.add_sampling(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    from transformer.cli import inputs
+    from transformer.data.corpora import columns_of
     from transformer.decoding.strategies import Sampling
 
     sampling = Sampling(1, args.temperature, args.top_k, args.top_p)
@@ -35,18 +41,24 @@ def run(args: argparse.Namespace) -> None:
             f"{run} is not a run folder. The text comes from standard input, or --input FILE.",
         )
     translator = arguments.load_run(args, "translate")
-    if args.input and args.input.is_file():  # A bad line near the end is refused now.
-        for _ in translator.encode_chunks(streams.input_lines(args)):
+    split_sentences = False if args.no_split else None
+
+    def sources() -> Iterator[str]:
+        return (text for [text] in inputs.read_inputs(args, translator, columns_of))
+
+    if args.input:  # A bad line near the end is refused now.
+        for _ in translator.encode_chunks(sources(), split_sentences=split_sentences):
             pass
     results = translator.stream(
-        streams.input_lines(args),
+        sources(),
         beam_size=args.beam_size,
         length_penalty=args.length_penalty,
         n_best=args.n_best or 1,
         sampling=sampling if args.sample else None,
         seed=args.seed,
+        split_sentences=split_sentences,
         batch_size=args.batch_size,
-        **({"chunk": 1} if streams.is_typed(args) else {}),
+        **({"chunk": 1} if inputs.is_typed(args) else {}),
     )
     lines = (_as_json(found) if args.n_best else found[0].text for found in results)
     streams.write_lines(lines, args.output)

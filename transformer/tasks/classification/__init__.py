@@ -1,23 +1,43 @@
-"""Classification: an encoder that labels a text, chosen by dev accuracy."""
+"""Classification: an encoder that labels a text or a pair of texts, chosen by dev accuracy."""
 
+import dataclasses
 import shlex
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from transformer.data import labelled
+from transformer.data.rows import Typed
 from transformer.data.vocabulary import Vocabulary
 from transformer.tasks.answers import Answers
 from transformer.tasks.classification.classifier import Classifier, build_model
-from transformer.tasks.task import Task
+from transformer.tasks.task import Examples, Task
+
+
+@dataclasses.dataclass(frozen=True)
+class AnswersToPairs(Answers):
+    """The text of a batch is `Typed`."""
+
+    def abstract_row(self, length: int) -> Any:
+        text, answers = super().abstract_row(length)
+        return Typed(text.tokens, text.segments, text.positions, text.tokens), answers
+
+
+def _prepare(config: ConfigDict, vocabulary: Vocabulary | None) -> Examples:
+    examples = labelled.prepare(config.data, vocabulary)
+    weightless = Classifier(config, examples.vocabulary, params=None, corpus=examples.corpus)
+    weightless.on("dev").check_lengths(examples.dev, "dev", None)
+    return examples
 
 
 def _objective(config: ConfigDict, vocabulary: Vocabulary) -> Answers:
-    return Answers.for_training(build_model(config, vocabulary.size, training=True), config)
+    kind = AnswersToPairs if config.data.text_pairs else Answers
+    return kind.for_training(build_model(config, vocabulary.size, training=True), config)
 
 
 TASK = Task(
     resolve=labelled.resolve,
-    prepare=lambda config, vocabulary: labelled.prepare(config.data, vocabulary),
+    prepare=_prepare,
     objective=_objective,
     predictor=Classifier,
     criterion="accuracy",

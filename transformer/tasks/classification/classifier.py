@@ -1,6 +1,7 @@
-"""A classifier in use: text in, labels and their probabilities out."""
+"""A classifier in use: texts in, labels and their probabilities out."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,20 +12,23 @@ from ml_collections import ConfigDict
 
 from transformer.analysis import scores, significance
 from transformer.console import log, progress
-from transformer.data import labelled
-from transformer.data.labelled import FRAME, Example, LabelledRows
+from transformer.data import checks, framing, labelled, overlap
+from transformer.data.framing import Encoded, LabelledRows
+from transformer.data.labels import labels_of
+from transformer.data.preparation import apply_rules
 from transformer.data.rows import Packed
-from transformer.data.text import in_chunks
-from transformer.data.tokens import Sentences
+from transformer.data.tables import Example
 from transformer.decoding import shapes
-from transformer.errors import UserError
+from transformer.errors import UserError, require, stripped
 from transformer.models.encoder_only import TextClassifier
 from transformer.tasks.answers import Answers, longest_text
 from transformer.tasks.architecture import model_config
 from transformer.tasks.scoring import in_batches
-from transformer.tasks.task import Measured, Predictor, Spread, alone
+from transformer.tasks.task import Measured, Predictor, Scores, Spread, alone
 
 CHUNK = 10_000  # Lines that are packed together, and so held in memory.
+
+Input = str | Sequence[str]  # A text, or a pair of texts.
 
 
 class Labelled(NamedTuple):
@@ -33,7 +37,7 @@ class Labelled(NamedTuple):
 
 
 def build_model(config: ConfigDict, vocab_size: int, *, training: bool = False) -> nn.Module:
-    labels = len(labelled.labels_of(config.data))
+    labels = len(labels_of(config.data))
     return TextClassifier(model_config(config, vocab_size, training=training), labels)
 
 
@@ -44,90 +48,129 @@ class Classifier(Predictor):
 
     @functools.cached_property
     def labels(self) -> list[str]:
-        return labelled.labels_of(self.config.data)
+        return labels_of(self.config.data)
 
-    def classify(self, lines: Iterable[str], *, truncate: bool = False) -> list[str]:
-        """The likeliest label of each line, and "" for a blank one."""
+    def classify(self, lines: Iterable[Input], *, truncate: bool = False) -> list[str]:
+        """The likeliest label of each text or pair of texts, and "" for a blank one."""
         return [one.label for one in self.stream(lines, truncate=truncate)]
 
     def stream(
-        self, lines: Iterable[str], *, truncate: bool = False, chunk: int = CHUNK
+        self, lines: Iterable[Input], *, truncate: bool = False, chunk: int = CHUNK
     ) -> Iterator[Labelled]:
         """Each line's result in turn. One that is too long is refused, unless it may be cut."""
-        most = longest_text(self.config)
-        for first, texts in in_chunks(lines, chunk):
-            encoded, lengths = labelled.encode(texts, self.vocabulary, most)
-            if not truncate and lengths[i := int(np.argmax(lengths > most))] > most:
-                raise UserError(
-                    f"Line {first + i:,} has {lengths[i] - FRAME:,} tokens, and the model "
-                    f"has room for {most - FRAME:,}. Split it, or label its start with --truncate."
-                )
-            for text, row in zip(texts, np.exp(self._log_probs(encoded)), strict=True):
-                probabilities = dict(zip(self.labels, row.tolist(), strict=True))
-                yield (
-                    Labelled(self.labels[row.argmax()], probabilities) if text else Labelled("", {})
-                )
+        require(not isinstance(lines, str), "Give a list of lines, not one string: [text].")
+        most, numbered = longest_text(self.config), enumerate(lines, 1)
+        while part := {n: _texts(line, n) for n, line in itertools.islice(numbered, chunk)}:
+            given = {number: texts for number, texts in part.items() if any(texts)}
+            encoded = self._encode(list(given.values()))
+            for (number, texts), length in zip(given.items(), encoded.lengths, strict=True):
+                if length > most and not truncate:
+                    frame = 1 + len(texts)
+                    raise UserError(
+                        f"Line {number:,} has {length - frame:,} tokens, and the model has room "
+                        f"for {most - frame:,}. Split it, or label its start with --truncate."
+                    )
+            self.warn_of_unknown([text for texts in given.values() for text in texts], "the input")
+            rows = dict(zip(given, np.exp(self._log_probs(encoded)), strict=True))
+            yield from (self._labelled(rows.get(number)) for number in part)
 
     def measure(self, examples: Sequence[Example], spread: Spread = alone) -> Measured:
-        results = np.array(spread(self._results, examples))
+        wanted, chosen, losses = np.transpose(spread(self.on("dev")._results, examples))
         samples = (
-            f"text   {text}\nmodel  {self.labels[int(chosen)]}\nlabel  {label}\n"
-            for (text, label), (chosen, _, _) in zip(examples[:3], results, strict=False)
+            "".join(f"text   {text}\n" for text in texts)
+            + f"model  {self.labels[int(number)]}\nlabel  {label}\n"
+            for (*texts, label), number in zip(examples[:3], chosen, strict=False)
         )
-        _, accuracy, loss = results.mean(0).tolist()
-        return Measured({"loss": loss, "accuracy": accuracy}, "\n".join(samples))
+        metrics = {
+            "loss": float(losses.mean()),
+            "accuracy": float(np.mean(wanted == chosen)),
+            "macro_f1": scores.macro_f1(wanted.astype(int), chosen.astype(int)),
+        }
+        return Measured(metrics, "\n".join(samples))
 
-    def evaluate(self, split: str = "dev", data: str | None = None) -> dict[str, Any]:
-        """Accuracy and loss; and "confusion", which counts each true label's predicted ones."""
-        examples = self._read(split, data)
-        heading = self.heading(split, data, labelled.fingerprint(examples))
-        results = self._remembered(examples)
+    def read(self, split: str, data: str | None) -> tuple[list[Example], dict[str, Any]]:
+        settings, model = self.data_settings(data), self.on(split, data)
+        if data:
+            examples = labelled.read_spec(settings, data, insists=self.was_told("columns"))
+        else:
+            examples = labelled.read_split(settings, split)
+        heading = model.heading(split, data, labelled.fingerprint(examples))
+        heading |= labelled.shares(
+            settings, split, examples, self.vocabulary, self.seen(data), model.preparation, data
+        )
+        return examples, heading | {"cut_share": model.check_lengths(examples, split, data)}
+
+    def check_lengths(self, examples: Sequence[Example], split: str, data: str | None) -> float:
+        """Returns the share of examples that are longer than the context. Too many are refused."""
+        lengths = self._encode([example[:-1] for example in examples]).lengths
+        remedy = "Shorten them, or use a model with a longer context"
+        cut = labelled.loss_to_length(lengths, longest_text(self.config), remedy)
+        if data or checks.is_checked(self.config.data, split):
+            checks.refuse_losses(self.config.data, f"the texts of {data or split}", [cut])
+        if cut.share:
+            log.info(f"Of the texts of {data or split}, {cut.what}.")
+        return cut.share
+
+    def scored(self, split: str = "dev", data: str | None = None) -> Scores:
+        """The report's "confusion" counts each true label's predicted ones."""
+        examples, heading = self.read(split, data)
+        *numbers, losses = np.transpose(self.on(split, data)._results(examples))
+        (wanted, chosen), ones = np.array(numbers, int), np.ones(len(examples))
         confusion = {label: dict[str, int]() for label in self.labels}
-        for (_, label), chosen in zip(examples, results[:, 0].astype(int), strict=True):
-            predicted = self.labels[chosen]
-            confusion[label][predicted] = confusion[label].get(predicted, 0) + 1
-        correct = scores.Ratio(_correct(results))
-        return {
+        for (true, predicted), count in zip(*_counted(wanted, chosen), strict=True):
+            confusion[self.labels[true]][self.labels[predicted]] = int(count)
+        correct, loss = (scores.Ratio(np.stack([x, ones], 1)) for x in (wanted == chosen, losses))
+        report = {
             **heading,
             "examples": len(examples),
             "accuracy": correct.score,
             "accuracy_interval": significance.interval(correct),
-            "loss": float(results[:, 2].mean()),
+            "macro_f1": scores.macro_f1(wanted, chosen),
+            "majority_share": float(np.bincount(wanted).max() / len(wanted)),
+            "loss": loss.score,
             "confusion": confusion,
         }
+        return Scores(report, {"accuracy": correct, "loss": loss})
 
-    def itemized(
-        self, split: str = "dev", data: str | None = None
-    ) -> Float[np.ndarray, "examples 2"]:
-        """For each example, whether it is labelled rightly, and 1."""
-        return _correct(self._remembered(self._read(split, data)))
+    def index_training_text(self) -> tuple[str, overlap.Seen]:
+        examples = labelled.read_training(self.config.data)
+        return labelled.fingerprint(examples), labelled.index(examples)
 
-    def _read(self, split: str, data: str | None) -> tuple[Example, ...]:
-        settings = self.config.data
-        return tuple(
-            labelled.read_spec(settings, data) if data else labelled.read_split(settings, split)
+    def _encode(self, inputs: Sequence[Sequence[str]]) -> Encoded:
+        pairs = self.config.data.text_pairs
+        counts = set(map(len, inputs))
+        require(len(counts) < 2, "The input mixes pairs with single texts. Give one kind.")
+        require(
+            not (pairs and counts == {1}),
+            "This run classifies pairs of texts. Give two a line, with a tab between, or JSON "
+            'Lines with "text" and "text_pair".',
         )
+        require(
+            counts != {2} or (pairs is not False and self.config.model.token_types),
+            "This run classifies single texts, and was given pairs. Give one text a line.",
+        )
+        rules = self.preparation.source
+        prepared = [[apply_rules(rules, text) for text in texts] for texts in inputs]
+        return framing.encode(prepared, self.vocabulary, longest_text(self.config))
 
-    @functools.cached_property
-    def _remembered(self) -> Any:
-        """A comparison asks for both the report and the items."""
-        return functools.lru_cache(maxsize=1)(lambda examples: np.array(self._results(examples)))
+    def _labelled(self, probabilities: Float[np.ndarray, " labels"] | None) -> Labelled:
+        if probabilities is None:
+            return Labelled("", {})
+        by_label = dict(zip(self.labels, probabilities.tolist(), strict=True))
+        return Labelled(self.labels[probabilities.argmax()], by_label)
 
-    def _results(self, examples: Sequence[Example]) -> list[tuple[int, bool, float]]:
-        """Each example's predicted label, whether that is right, and its loss."""
-        most, numbers = longest_text(self.config), {x: i for i, x in enumerate(self.labels)}
-        encoded, lengths = labelled.encode([text for text, _ in examples], self.vocabulary, most)
-        if cut := int(np.sum(lengths > most)):
-            log.warning(f"{cut:,} texts are scored by their first {most - FRAME:,} tokens alone.")
-        wanted = (numbers[label] for _, label in examples)
+    def _results(self, examples: Sequence[Example]) -> list[tuple[int, int, float]]:
+        """Returns the number of each example's label, that of the predicted one, and the loss."""
+        numbers = {label: i for i, label in enumerate(self.labels)}
+        log_probs = self._log_probs(self._encode([example[:-1] for example in examples]))
+        wanted = (numbers[example[-1]] for example in examples)
         return [
-            (int(row.argmax()), row.argmax() == i, -float(row[i]))
-            for row, i in zip(self._log_probs(encoded), wanted, strict=True)
+            (i, int(row.argmax()), -float(row[i])) for row, i in zip(log_probs, wanted, strict=True)
         ]
 
-    def _log_probs(self, texts: Sentences) -> Float[np.ndarray, "texts labels"]:
+    def _log_probs(self, encoded: Encoded) -> Float[np.ndarray, "texts labels"]:
         """In packed rows, each no longer than its texts need."""
-        lengths, objective = np.diff(texts.bounds), Answers(self.scoring_model)
+        lengths, objective = np.diff(encoded.texts.bounds), Answers(self.scoring_model)
         found = np.zeros((len(lengths), len(self.labels)))
 
         def of_texts(batch: tuple[Packed, Packed], _: object) -> tuple[np.ndarray, np.ndarray]:
@@ -138,7 +181,7 @@ class Classifier(Predictor):
         with progress("Classifying", len(lengths)) as advance:
             for length, indices in shapes.for_packing(lengths).items():
                 # In place of its label, each text carries its number.
-                rows = LabelledRows.of(_chosen(texts, indices), indices, length)
+                rows = LabelledRows.of(encoded.at(indices), indices, length)
                 batches = in_batches(of_texts, objective.model, rows, range(len(rows)), length)
                 for numbers, log_probs in batches:
                     found[numbers] = log_probs
@@ -146,11 +189,10 @@ class Classifier(Predictor):
         return found
 
 
-def _chosen(texts: Sentences, indices: Sequence[int]) -> Sentences:
-    return Sentences.of(
-        [texts.tokens[texts.bounds[i] : texts.bounds[i + 1]].tolist() for i in indices]
-    )
+def _counted(wanted: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.unique(np.stack([wanted, chosen], 1), axis=0, return_counts=True)
 
 
-def _correct(results: Float[np.ndarray, "examples 3"]) -> Float[np.ndarray, "examples 2"]:
-    return np.stack([results[:, 1], np.ones(len(results))], axis=1)
+def _texts(line: Input, number: int) -> tuple[str, ...]:
+    texts = line if isinstance(line, tuple | list) and len(line) in (1, 2) else [line]
+    return tuple(stripped(text, f"Line {number:,}") for text in texts)

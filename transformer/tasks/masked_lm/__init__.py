@@ -8,7 +8,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from transformer.data import plain_text
-from transformer.data.labelled import FRAME
+from transformer.data.framing import FRAME
 from transformer.data.vocabulary import Vocabulary
 from transformer.data.windows import Windows
 from transformer.errors import require

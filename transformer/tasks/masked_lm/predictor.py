@@ -7,8 +7,9 @@ from flax import linen as nn
 from jaxtyping import Bool, Float
 from ml_collections import ConfigDict
 
-from transformer.data.labelled import FRAME
+from transformer.data.framing import FRAME
 from transformer.data.packing import pad
+from transformer.data.preparation import apply_rules
 from transformer.data.rows import Packed
 from transformer.data.tokens import Sentences
 from transformer.data.windows import Windows
@@ -22,6 +23,7 @@ from transformer.tasks.scoring import by_row
 from transformer.tasks.task import Spread
 from transformer.tasks.text_predictor import TextPredictor
 
+STAND_IN = "ǂǂǂ"  # A word for the blanks, which preparing the text leaves alone.
 SCORED = 0.15  # The share that is hidden for a score, whatever it was in training.
 
 
@@ -46,8 +48,9 @@ class MaskedModel(TextPredictor):
 
     def fill(self, text: str, blank: str = "[MASK]", top: int = 5) -> list[dict[str, float]]:
         """For each blank in the text, its likeliest tokens with their probabilities, best first."""
-        v, parts = self.vocabulary, text.split(blank)
-        require(len(parts) > 1, f"The text has no {blank} to fill.")
+        require(blank in text, f"The text has no {blank} to fill.")
+        prepared = apply_rules(self.preparation.source, text.replace(blank, STAND_IN))
+        v, parts = self.vocabulary, prepared.split(STAND_IN)
         if self.config.data.tokenizer != "characters":  # Elsewhere a token brings its own space.
             parts = [part.rstrip() for part in parts]
         # Subwords would give each part a leading space. After a line break they do not.

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from transformer.data import corpora, parallel
+from transformer.data import checks, corpora, parallel
 from transformer.data.vocabulary import Vocabulary
+from transformer.errors import UserError
 from transformer.tasks.next_token import NextToken
 from transformer.tasks.task import Examples, Task
 from transformer.tasks.translation.model import build_model
@@ -16,7 +17,12 @@ from transformer.tasks.translation.translator import Translator
 def _prepare(config: ConfigDict, vocabulary: Vocabulary | None) -> Examples:
     examples = parallel.prepare(config.data, vocabulary, config.data.source_prefix)
     # A dev set that cannot be scored is refused now, not at the first evaluation.
-    Translator(config, examples.vocabulary, params=None).encode_pairs(examples.dev)
+    weightless = Translator(config, examples.vocabulary, params=None, corpus=examples.corpus)
+    pairs, is_checked = [x[:2] for x in examples.dev], checks.is_checked(config.data, "dev")
+    try:
+        weightless.on("dev").encode_pairs(pairs, within_table=is_checked)
+    except UserError as error:
+        raise UserError(f"The dev set cannot be scored. {error}") from None
     return examples
 
 

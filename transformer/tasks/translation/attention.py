@@ -37,7 +37,7 @@ def attention_maps(translator: Translator, source: str, target: str | None = Non
         not re.search("[\ud800-\udfff]", source + (target or "")),
         "The text holds bytes that are not UTF-8. Check the terminal's encoding.",
     )
-    [read], [written] = translator.encode_pairs([(source, target or "")])
+    [read], [written] = translator.encode_pairs([(source, target or "")], within_table=False)
     for side, ids in ("source", read), ("target", written):
         count, most = len(ids) - 1, min(MAX_TOKENS, translator.max_input)
         require(
@@ -46,7 +46,7 @@ def attention_maps(translator: Translator, source: str, target: str | None = Non
             "Take one sentence at a time.",
         )
     if target is None:
-        [[best]] = translator.n_best([source], 1)
+        [[best]] = translator.n_best([source], 1, split_sentences=False)
         target, written = best.text, [*best.tokens, vocabulary.eos_id]
     fed = [vocabulary.bos_id, *written[:-1]]
 

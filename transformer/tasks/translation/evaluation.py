@@ -1,4 +1,4 @@
-"""Scoring a translator on pairs: the figures that training logs, and the full report."""
+"""Scoring a translator on examples: the figures that training logs, and the full report."""
 
 import hashlib
 from collections.abc import Sequence
@@ -8,25 +8,62 @@ import numpy as np
 from jaxtyping import Float
 
 from transformer.analysis import scores, significance
-from transformer.data import corpora
-from transformer.data.parallel import fingerprint
+from transformer.data import checks, corpora, parallel
+from transformer.data.preparation import LOWERCASE
+from transformer.data.tables import Example
 from transformer.errors import require
 from transformer.runs.files import save_beside_run
 from transformer.tasks.likelihood import loss_and_perplexity
-from transformer.tasks.task import Measured, Spread, alone
-from transformer.tasks.translation.translator import Pairs, Translator
+from transformer.tasks.task import Measured, Scores, Spread, alone
+from transformer.tasks.translation.translator import Translator
+
+Examples = Sequence[Example]  # Each is a source and its references.
 
 
-def measure(translator: Translator, pairs: Pairs, spread: Spread) -> Measured:
-    sources, references = zip(*pairs, strict=True)
-    outputs = spread(translator.translate_all, sources)
-    bleu = bleu_for(translator).corpus_score(outputs, [references]).score
+def measure(translator: Translator, examples: Examples, spread: Spread) -> Measured:
+    translator, references = translator.on("dev"), _references(examples)
+    outputs = spread(translator.translate_all, [example[0] for example in examples])
+    bleu = scores.Scored.of(bleu_for(translator, references), outputs, references).score
     samples = (
         f"source     {source}\nmodel      {output}\nreference  {reference}\n"
-        for (source, reference), output in zip(pairs[:3], outputs, strict=False)
+        for (source, reference, *_), output in zip(examples[:3], outputs, strict=False)
     )
-    loss = scores.Ratio(losses(translator, pairs, spread)).score
+    loss = scores.Ratio(losses(translator, examples, spread)).score
     return Measured({"loss": loss, "bleu": bleu}, "\n".join(samples))
+
+
+def score(
+    translator: Translator,
+    split: str,
+    data: str | None,
+    beam_size: int | None = None,
+    length_penalty: float | None = None,
+) -> tuple[Scores, Examples, list[str]]:
+    """Returns the scores on a split or a SPEC, with its examples and their translations."""
+    examples, heading = translator.read(split, data)
+    translator = translator.on(split, data)
+    beams, alpha = translator.search_settings(beam_size, length_penalty)
+    sources, references = [example[0] for example in examples], _references(examples)
+    loss = scores.Ratio(losses(translator, examples))
+    outputs = translator.translate_all(sources, beam_size=beams, length_penalty=alpha)
+
+    # Where the references had capitals and have lost them, the signatures must say so.
+    lowercase = bool(heading["references_prepared"]) and LOWERCASE in translator.preparation.target
+    bleu = scores.Scored.of(bleu_for(translator, references, lowercase), outputs, references)
+    chrf = scores.Scored.of(scores.chrf(lowercase), outputs, references)
+    report = {
+        **heading,
+        "sentences": len(examples),
+        "beam_size": beams,
+        "length_penalty": alpha,
+        "bleu": bleu.score,
+        "signature": bleu.signature,
+        "chrf": chrf.score,
+        "chrf_signature": chrf.signature,
+        **loss_and_perplexity(*loss.statistics.sum(0).tolist()),
+        "bleu_by_length": scores.by_length(bleu, sources),
+    }
+    return Scores(report, {"bleu": bleu, "chrf": chrf, "loss": loss}), examples, outputs
 
 
 def report(
@@ -39,61 +76,62 @@ def report(
     compound_split: bool = False,
 ) -> dict[str, Any]:
     """Every figure, on a split or a SPEC. The translations are saved in the run folder."""
-    pairs, heading = read_examples(translator, split, data)
-    beams, alpha = translator.search_settings(beam_size, length_penalty)
-    likelihood = loss_and_perplexity(*losses(translator, pairs).sum(0).tolist())
-    sources, references = zip(*pairs, strict=True)
-    outputs = translator.translate_all(sources, beam_size=beams, length_penalty=alpha)
-
-    bleu = scores.Scored.of(bleu_for(translator), outputs, references)
-    chrf = scores.Scored.of(scores.chrf(), outputs, references)
-    result: dict[str, Any] = {
-        **heading,
-        "sentences": len(pairs),
-        "beam_size": beams,
-        "length_penalty": alpha,
-        "bleu": bleu.score,
-        "bleu_interval": significance.interval(bleu),
-        "signature": bleu.signature,
-        "chrf": chrf.score,
-        "chrf_interval": significance.interval(chrf),
-        "chrf_signature": chrf.signature,
-        **likelihood,
-        "bleu_by_length": scores.by_length(bleu, sources, translator.config.data.source_lang),
-    }
+    (result, systems), examples, outputs = score(translator, split, data, beam_size, length_penalty)
+    for name in "bleu", "chrf":
+        result[f"{name}_interval"] = significance.interval(systems[name])
     if compound_split:
-        result["compound_split_bleu"] = scores.compound_split_bleu(outputs, references)
+        result["compound_split_bleu"] = scores.compound_split_bleu(outputs, _references(examples))
     if translator.origin:
         text = "".join(line + "\n" for line in outputs).encode()
         # Named by its content too, so that a search with other settings replaces nothing.
         name = f"{'data' if data else split}-{hashlib.sha256(text).hexdigest()[:8]}"
-        name += f"-{_steps(result['steps'])}-beam{beams}-penalty{alpha:g}.txt"
+        name += f"-{_steps(result['steps'])}-beam{result['beam_size']}"
+        name += f"-penalty{result['length_penalty']:g}.txt"
         result["translations"] = save_beside_run(translator.origin.folder, name, text)
     return result
 
 
-def read_examples(
-    translator: Translator, split: str, data: str | None
-) -> tuple[Pairs, dict[str, Any]]:
-    """The pairs, and the heading of a report on them."""
-    settings = translator.config.data
-    pairs = (
-        list(corpora.read_pairs(settings, data)) if data else corpora.read_split(settings, split)
-    )
-    require(bool(pairs), f"{data or split} holds no pairs to score.")
-    return pairs, translator.heading(split, data, fingerprint(pairs))
+def read(translator: Translator, split: str, data: str | None) -> tuple[Examples, dict[str, Any]]:
+    """Returns the examples with their references prepared, and the heading of a report on them."""
+    settings, translator = translator.data_settings(data), translator.on(split, data)
+    if data:
+        given = list(corpora.read_pairs(settings, data, insists=translator.was_told("columns")))
+    else:
+        given = corpora.read_split(settings, split)
+        if split == "test" and not settings.test and split in corpora.held_out_splits(settings):
+            translator.require_same_training_text(split, corpora.survey_training(settings).hash)
+    require(bool(given), f"{data or split} holds no pairs to score.")
+    preparation, vocabulary = translator.preparation, translator.vocabulary
+    examples = parallel.with_prepared_references(given, preparation)
+    heading = translator.heading(split, data, parallel.fingerprint(examples))
+    is_checked = bool(data) or checks.is_checked(settings, split)
+    translator.encode_pairs([x[:2] for x in examples], within_table=is_checked)  # Refuses now.
+    seen = translator.seen(data)
+    heading |= parallel.shares(settings, split, examples, vocabulary, seen, preparation, data)
+    changed = sum(a != b for a, b in zip(given, examples, strict=True))
+    return examples, heading | {"references_prepared": changed}
 
 
-def bleu_for(translator: Translator) -> scores.BLEU:
-    return scores.bleu(translator.config.data.target_lang, translator.config.data.tokenized)
+def bleu_for(
+    translator: Translator, references: scores.References, lowercase: bool = False
+) -> scores.BLEU:
+    data = translator.config.data
+    tokenizer = data.bleu_tokenizer or ("none" if data.tokenized else None)
+    return scores.bleu(tokenizer or scores.tokenizer_for(references), lowercase)
 
 
 def losses(
-    translator: Translator, pairs: Pairs, spread: Spread = alone
-) -> Float[np.ndarray, "pairs 2"]:
-    """Each target's negative log-probability and number of tokens."""
-    tokens = list(map(len, translator.encode_pairs(pairs)[1]))  # Refuses a long one by its number.
-    return np.stack([np.negative(spread(translator.score, pairs)), tokens], axis=1)
+    translator: Translator, examples: Examples, spread: Spread = alone
+) -> Float[np.ndarray, "examples 2"]:
+    """Returns the negative log-probability and the number of tokens of each first reference."""
+    pairs = [example[:2] for example in examples]
+    ids = list(zip(*translator.encode_pairs(pairs, within_table=False), strict=True))
+    log_probs = spread(translator.log_probs, ids)
+    return np.stack([np.negative(log_probs), [len(target) for _, target in ids]], axis=1)
+
+
+def _references(examples: Examples) -> scores.References:
+    return [example[1:] for example in examples]
 
 
 def _steps(steps: Sequence[int]) -> str:

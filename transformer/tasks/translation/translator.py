@@ -2,13 +2,17 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from flax import linen as nn
 
 from transformer.console import log, progress
+from transformer.data import corpora, overlap, sentences
 from transformer.data.imported import target_encoder
+from transformer.data.preparation import apply_rules
+from transformer.data.tables import Example
 from transformer.data.text import in_chunks
 from transformer.decoding.lane import Found, Request
 from transformer.decoding.scheduler import Scheduler
@@ -18,24 +22,20 @@ from transformer.decoding.strategies import Sampling, Strategy, beam_search
 from transformer.errors import TrainingFailed, UserError, stripped
 from transformer.tasks import likelihood
 from transformer.tasks.next_token import NextToken
-from transformer.tasks.task import Measured, Predictor, Spread, alone
+from transformer.tasks.task import Measured, Predictor, Scores, Spread, alone
+from transformer.tasks.translation.hypotheses import Hypothesis, best_joined, draws_joined
 from transformer.tasks.translation.model import build_model
 
 if TYPE_CHECKING:
     from transformer.analysis.attention import AttentionMaps
 
-MAX_INPUT = 1024  # Tokens in a line to translate.
+MAX_CHARACTERS = 100_000  # In a line to translate, or in either side of a pair.
+MAX_INPUT = 1024  # Tokens in a sentence to translate.
 MAX_SCORED = 4096  # Tokens in either side of a pair to score or evaluate.
+SEEDS_APART = 0x9E3779B1  # Between the seeds of a line's sentences.
 CHUNK = 10_000  # Lines that are sorted by length together, and so held in memory.
 
-Pairs = Sequence[tuple[str, str]]
-
-
-class Hypothesis(NamedTuple):
-    text: str
-    score: float  # What the search ranks by: `log_prob` under the length penalty.
-    log_prob: float  # In nats, with the end of sentence.
-    tokens: list[int]
+Ids = list[int]
 
 
 @dataclasses.dataclass
@@ -77,10 +77,12 @@ class Translator(Predictor):
         batch_size: int | None = None,
         chunk: int = CHUNK,
         max_tokens: int | None = None,
+        split_sentences: bool | None = None,
     ) -> Iterator[list[Hypothesis]]:
         """The hypotheses of each line in turn, `chunk` lines at a time. Unset: as in the config.
 
-        With `sampling`, the hypotheses are `n_best` independent draws.
+        With `sampling`, the hypotheses are `n_best` independent draws. Where a line is split into
+        sentences, its scores are their sums.
         """
         decode, (beams, alpha) = self.config.decode, self.search_settings(beam_size, length_penalty)
         strategy: Strategy
@@ -89,19 +91,23 @@ class Translator(Predictor):
         else:
             strategy = dataclasses.replace(sampling, beams=n_best)
         scheduler = self._scheduler(strategy, alpha, batch_size)
-        for first, texts, sources in self.encode_chunks(lines, chunk, max_tokens):
-            self._check_capitals(texts, first)
-            requests = {
-                i: Request(source, len(source) + decode.extra_length, (seed % 2**32, first + i))
-                for i, source in enumerate(sources)
-                if texts[i]
-            }
+        for first, texts, sources in self.encode_chunks(lines, chunk, max_tokens, split_sentences):
+            if self.origin and not self.is_verbatim:
+                self.warn_of_unknown(texts, f"lines {first:,} to {first + len(texts) - 1:,}")
+            # A sample depends on the seed, the line's number and the sentence's place in it.
+            requests = [
+                Request(ids, len(ids) + decode.extra_length, ((seed + SEEDS_APART * j) % 2**32, n))
+                for n, line in enumerate(sources, first)
+                for j, ids in enumerate(line)
+            ]
             with progress("Translating", len(requests)) as advance:
-                results = scheduler.run(list(requests.values()), advance)
-            found = dict(zip(requests, results, strict=True))
-            self._check_endings([(first + i, requests[i], found[i]) for i in found])
-            for i in range(len(texts)):
-                yield [self._hypothesis(one) for one in found.get(i, [Found([], 0.0, 0.0)])]
+                results = scheduler.run(requests, advance)
+            numbers = (n for n, line in enumerate(sources, first) for _ in line)
+            self._check_endings(list(zip(numbers, requests, results, strict=True)))
+            found = ([self._hypothesis(one) for one in result] for result in results)
+            for line in sources:
+                parts = list(itertools.islice(found, len(line))) or [[Hypothesis("", 0.0, 0.0, [])]]
+                yield best_joined(parts, n_best) if sampling is None else draws_joined(parts)
 
     def search_settings(
         self, beam_size: int | None, length_penalty: float | None
@@ -113,12 +119,17 @@ class Translator(Predictor):
             decode.length_penalty if length_penalty is None else length_penalty,
         )
 
-    def score(self, pairs: Iterable[tuple[str, str]], first_line: int = 1) -> list[float]:
+    def score(self, pairs: Iterable[Sequence[str]], first_line: int = 1) -> list[float]:
         """log P(target | source) of each pair, in nats, with the end of sentence."""
+        return self.log_probs(list(zip(*self.encode_pairs(pairs, first_line), strict=True)))
+
+    def log_probs(self, pairs: Sequence[tuple[Ids, Ids]]) -> list[float]:
+        """The same, of pairs that `encode_pairs` has encoded."""
         if self.others:
             raise UserError("An ensemble only translates. Score with one run at a time.")
         objective = NextToken(self.scoring_model, self.vocabulary.bos_id)
-        return likelihood.log_probs(objective, self.params, self.encode_pairs(pairs, first_line))
+        sides = [[pair[side] for pair in pairs] for side in range(2)]
+        return likelihood.log_probs(objective, self.params, sides)
 
     def attention(self, source: str, target: str | None = None) -> "AttentionMaps":
         """Every head's weights on the pair. Without a target, on the model's own translation."""
@@ -126,7 +137,7 @@ class Translator(Predictor):
 
         return attention_maps(self, source, target)
 
-    def measure(self, examples: Pairs, spread: Spread = alone) -> Measured:
+    def measure(self, examples: Sequence[Example], spread: Spread = alone) -> Measured:
         from transformer.tasks.translation import evaluation
 
         return evaluation.measure(self, examples, spread)
@@ -139,46 +150,85 @@ class Translator(Predictor):
 
         return evaluation.report(self, split, data, **options)
 
+    def read(self, split: str, data: str | None) -> tuple[Sequence[Example], dict[str, Any]]:
+        from transformer.tasks.translation import evaluation
+
+        return evaluation.read(self, split, data)
+
+    def scored(self, split: str = "dev", data: str | None = None) -> Scores:
+        from transformer.tasks.translation import evaluation
+
+        return evaluation.score(self, split, data)[0]
+
+    def index_training_text(self) -> tuple[str, overlap.Seen]:
+        survey = corpora.survey_training(self.config.data)
+        return survey.hash, survey.seen
+
     def translate_all(self, lines: Sequence[str], **options: Any) -> list[str]:
         """As `translate`, with the far higher limit of a test set, whose every line must count."""
         return self.translate(lines, max_tokens=MAX_SCORED, **options)
 
     @property
     def max_input(self) -> int:
-        """The most tokens in a line to translate: fewer where a table of positions ends sooner."""
-        models = [member.config.model for member in (self, *self.others)]
-        tables = [m.max_positions - 1 for m in models if m.positions == "learned"]
-        return min([MAX_INPUT, *tables])
+        """The most tokens in a sentence to translate."""
+        return min([MAX_INPUT, *self._table_sizes])
 
     def encode_chunks(
-        self, lines: Iterable[str], chunk: int = CHUNK, max_tokens: int | None = None
-    ) -> Iterator[tuple[int, list[str], list[list[int]]]]:
-        """The number of each chunk's first line, its lines, and their ids."""
-        prefix, most = self.config.data.source_prefix, max_tokens or self.max_input
+        self,
+        lines: Iterable[str],
+        chunk: int = CHUNK,
+        max_tokens: int | None = None,
+        split_sentences: bool | None = None,
+    ) -> Iterator[tuple[int, list[str], list[list[Ids]]]]:
+        """Yields the number of each chunk's first line, its lines, and their sentences' ids."""
+        how, most = self.preparation, max_tokens or self.max_input
+        splits = how.single_sentences if split_sentences is None else split_sentences
         for first, texts in in_chunks(lines, chunk):
-            encoded = self.vocabulary.encode([prefix + text for text in texts])
-            yield first, texts, self._ended(encoded, most, first)
+            _check_characters(texts, first)
+            parts = (sentences.split_sentences(text) if splits else [text] for text in texts)
+            prepared = [[apply_rules(how.source, one).strip() for one in line] for line in parts]
+            numbered = [(n, one) for n, line in enumerate(prepared, first) for one in line if one]
+            encoded: list[list[Ids]] = [[] for _ in texts]
+            sources = self._encode_sources([one for _, one in numbered])
+            for (number, _), ids in zip(numbered, sources, strict=True):
+                encoded[number - first].append(self._ended(ids, most, number))
+            yield first, texts, encoded
 
     def encode_pairs(
-        self, pairs: Iterable[tuple[str, str]], first: int = 1
-    ) -> tuple[list[list[int]], list[list[int]]]:
-        """The ids of the sources and of the targets, each with its end of sentence."""
-        checked = [_pair(pair, number) for number, pair in enumerate(pairs, first)]
-        sources = [self.config.data.source_prefix + source for source, _ in checked]
-        targets = target_encoder(self.vocabulary)([target for _, target in checked])
+        self, pairs: Iterable[Sequence[str]], first: int = 1, *, within_table: bool = True
+    ) -> tuple[list[Ids], list[Ids]]:
+        """Returns the ids of the prepared sources and targets, each with its end of sentence.
+
+        Unless `within_table`, tokens past a table of learned positions share its last row.
+        """
+        checked, how = [_pair(pair, n) for n, pair in enumerate(pairs, first)], self.preparation
+        _check_characters([max(pair, key=len) for pair in checked], first)
+        sources = self._encode_sources([apply_rules(how.source, x).strip() for x, _ in checked])
+        targets = target_encoder(self.vocabulary)([apply_rules(how.target, x) for _, x in checked])
+        most = min([MAX_SCORED, *(self._table_sizes if within_table else ())])
         return (
-            self._ended(self.vocabulary.encode(sources), MAX_SCORED, first),
-            self._ended(targets, MAX_SCORED, first),
+            [self._ended(ids, most, number) for number, ids in enumerate(sources, first)],
+            [self._ended(ids, most, number) for number, ids in enumerate(targets, first)],
         )
 
-    def _ended(self, encoded: list[list[int]], most: int, first: int) -> list[list[int]]:
-        for number, ids in enumerate(encoded, first):
-            if len(ids) > most:
-                raise UserError(
-                    f"Line {number:,} has {len(ids):,} tokens, and the limit is {most:,}. "
-                    "Split it into sentences."
-                )
-        return [[*ids, self.vocabulary.eos_id] for ids in encoded]
+    @property
+    def _table_sizes(self) -> list[int]:
+        """How many tokens each table of learned positions holds, beside the end of sentence."""
+        models = [member.config.model for member in (self, *self.others)]
+        return [model.max_positions - 1 for model in models if model.positions == "learned"]
+
+    def _encode_sources(self, texts: Sequence[str]) -> list[Ids]:
+        prefix = self.config.data.source_prefix
+        return self.vocabulary.encode([prefix + text for text in texts])
+
+    def _ended(self, ids: Ids, most: int, number: int) -> Ids:
+        if len(ids) > most:
+            table = ", or train with more model.max_positions" if most in self._table_sizes else ""
+            raise UserError(
+                f"Line {number:,} has {len(ids):,} tokens, and the limit is {most:,}. "
+                f"Split it into sentences{table}."
+            )
+        return [*ids, self.vocabulary.eos_id]
 
     def _scheduler(self, strategy: Strategy, alpha: float, batch_size: int | None) -> Scheduler:
         members, v = (self, *self.others), self.vocabulary
@@ -191,20 +241,6 @@ class Translator(Predictor):
         text = self.vocabulary.decode([found.tokens])[0].replace("\n", " ").replace("\r", " ")
         return Hypothesis(text, found.score, found.log_prob, found.tokens)
 
-    def _check_capitals(self, texts: Sequence[str], first: int) -> None:
-        numbers = [number for number, text in enumerate(texts, first) if text != text.lower()]
-        if numbers and self.origin and self._is_lower_case:
-            log.warning(
-                f"Line {numbers[0]:,} has capitals, which this model never saw and will garble. "
-                "Write the input as its training text was: in lower case"
-                + (", with spaces around punctuation." if self.config.data.tokenized else ".")
-            )
-
-    @functools.cached_property
-    def _is_lower_case(self) -> bool:
-        pieces = self.vocabulary.pieces(list(range(self.vocabulary.size)))
-        return all(piece == piece.lower() for piece in pieces if not piece.startswith("<"))
-
     def _check_endings(self, results: Sequence[tuple[int, Request, list[Found]]]) -> None:
         if broken := [number for number, _, found in results if not found]:
             raise TrainingFailed(
@@ -215,6 +251,15 @@ class Translator(Predictor):
             log.warning(
                 f"{len(cut):,} of the translations were ended at the input's length plus "
                 f"decode.extra_length, the first in line {cut[0]:,}."
+            )
+
+
+def _check_characters(texts: Sequence[str], first: int) -> None:
+    for number, text in enumerate(texts, first):
+        if len(text) > MAX_CHARACTERS:
+            raise UserError(
+                f"Line {number:,} has {len(text):,} characters, and the limit is "
+                f"{MAX_CHARACTERS:,}. Split it into sentences."
             )
 
 

@@ -1,0 +1,79 @@
+"""What `translate` and `classify` read: lines, or the texts in a table or in records."""
+
+import argparse
+import dataclasses
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from ml_collections import ConfigDict
+
+from transformer.data import records, tables
+from transformer.data.columns import Columns
+from transformer.data.formats import Reading, format_of, refuse_markup
+from transformer.data.locations import rereadable
+from transformer.data.tables import Example
+from transformer.data.text import one_line, read_lines, stream_lines
+from transformer.errors import require
+
+if TYPE_CHECKING:
+    from transformer.tasks.task import Predictor
+
+
+def is_typed(args: argparse.Namespace) -> bool:
+    """Whether someone is at the keyboard, waiting for an answer to each line."""
+    return not args.input and sys.stdin.isatty()
+
+
+def read_inputs(
+    args: argparse.Namespace, model: "Predictor", columns_of: Callable[[ConfigDict], Columns]
+) -> Iterator[Example]:
+    """Yields the one text, or the two, of each line or record. `columns_of` is the task's."""
+    data = model.data_settings("input")
+    reading = Reading(args.encoding or data.encoding, data.format)
+    told = data.columns if model.was_told("columns") else None
+    if told:  # Then it names no label or target, as the saved one does.
+        data.columns = None
+    wanted = "both texts" if data.text_pairs else "the text"
+    columns = columns_of(data).without_answers(wanted)
+    if told:
+        columns = dataclasses.replace(columns, chosen=told, insists=True)
+
+    if not args.input:
+        lines = stream_lines(sys.stdin.buffer, reading.encoding, "standard input")
+        examples = _from_lines(lines, "standard input", reading, columns, is_typed(args))
+    elif format_of(path := rereadable(args.input), reading) == "text":
+        examples = _from_lines(read_lines(path, reading.encoding), str(path), reading, columns)
+    else:
+        examples = tables.read_table(path, reading, columns).examples
+    return (tuple(map(one_line, texts)) for texts in examples)
+
+
+def _from_lines(
+    lines: Iterator[str], name: str, reading: Reading, columns: Columns, is_typed: bool = False
+) -> Iterator[Example]:
+    require(
+        reading.format in (None, "text", "jsonl"),
+        f"Give {reading.format} as a file, with --input. A pipe is one too: --input /dev/stdin.",
+    )
+    if (first := next(lines, None)) is None:
+        return
+    lines = itertools.chain([first], lines)
+    if reading.format == "jsonl" or (not reading.format and records.is_json(first)):
+        items = records.json_lines(lines, name)
+        yield from tables.from_records(items, columns, ahead=int(is_typed)).examples
+        return
+    if not reading.format:
+        refuse_markup(first, name)
+    if min(map(len, columns.layouts)) == 1:
+        yield from zip(lines)
+        return
+    is_header = columns.named_in(first.split("\t")) == [[0], [1]]
+    for number, line in itertools.islice(enumerate(lines, 1), is_header, None):
+        require(
+            line.count("\t") == 1 or not line.strip(),
+            f"{name}, line {number:,}, is not two texts with a tab between, and this run "
+            'classifies pairs. JSON Lines with "text" and "text_pair" do too, as does a table.',
+        )
+        yield tuple(line.split("\t")[:2])

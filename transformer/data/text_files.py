@@ -1,0 +1,64 @@
+"""The lines of running text in plain files, or in one column of tables and records."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from transformer.data import headings, locations
+from transformer.data.columns import Columns
+from transformer.data.formats import Reading, format_of
+from transformer.data.store import stamp
+from transformer.data.tables import Table, read_table
+from transformer.data.text import read_lines
+from transformer.errors import require
+
+
+@dataclasses.dataclass(frozen=True)
+class TextFiles:
+    paths: Sequence[Path]
+    reading: Reading = dataclasses.field(default_factory=Reading)
+    columns: Columns = dataclasses.field(default_factory=lambda: _columns(None, insists=False))
+
+    @classmethod
+    def locate(cls, data: ConfigDict, spec: str, *, insists: bool = False) -> "TextFiles":
+        reading = Reading.of(data)
+        columns = _columns(data.columns if reading.strict else None, insists=insists)
+        return cls(locations.files_of(spec), reading, columns)
+
+    def __iter__(self) -> Iterator[str]:
+        """Every line, blank ones too, as it stands."""
+        has_text = False
+        for path in self.paths:
+            for line in self._lines(path):
+                has_text = has_text or bool(line.strip())
+                yield line
+        require(has_text, f"{self} is empty. Give a file with text in it.")
+
+    def __str__(self) -> str:
+        return locations.listed(self.paths)
+
+    def columns_taken(self) -> str:
+        table = self._table(self.paths[0])
+        return f" (column {table.columns})" if table else ""
+
+    def key(self) -> object:
+        stamps = [(path.suffixes, stamp(path)) for path in self.paths]
+        return stamps, self.reading, dataclasses.astuple(self.columns)
+
+    def _table(self, path: Path) -> Table | None:
+        is_table = self.reading.strict and format_of(path, self.reading) != "text"
+        return read_table(path, self.reading, self.columns) if is_table else None
+
+    def _lines(self, path: Path) -> Iterator[str]:
+        if not (table := self._table(path)):
+            return read_lines(path, self.reading.encoding)
+        texts = (text.replace("\r\n", "\n").removesuffix("\n") for [text] in table.examples)
+        return (line for text in texts for line in text.split("\n"))
+
+
+def _columns(chosen: str | None, *, insists: bool) -> Columns:
+    unused = f"{headings.REMARKS}|title|url|source"
+    layouts = headings.for_texts(pairs=False)
+    return Columns("the text", layouts, chosen, unused=unused, insists=insists)

@@ -1,0 +1,184 @@
+"""What every task's model has in use: its weights, its text's preparation, and its reports."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from flax import linen as nn
+from ml_collections import ConfigDict
+
+from transformer.config import default_config
+from transformer.console import log
+from transformer.data import checks
+from transformer.data.overlap import Seen
+from transformer.data.preparation import Preparation, apply_rules
+from transformer.data.profile import CorpusProfile
+from transformer.data.vocabulary import Vocabulary
+from transformer.decoding.precision import for_decoding
+from transformer.errors import UserError, require
+
+# spread(f, examples) is f(examples), a list with a result for each, worked out by all the hosts.
+Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
+
+
+def alone(f: Callable[[Sequence[Any]], list[Any]], examples: Sequence[Any]) -> list[Any]:
+    return f(examples)
+
+
+class Measured(NamedTuple):
+    metrics: dict[str, float]
+    samples: str = ""  # A few outputs, to read beside the figures.
+
+
+class Scores(NamedTuple):
+    report: dict[str, Any]
+    per_example: dict[str, Any]  # By metric, a `Scored` or a `Ratio` of `analysis.scores`.
+
+
+class Origin(NamedTuple):
+    """Where restored weights came from. Several steps were averaged."""
+
+    folder: Path
+    steps: tuple[int, ...]
+    hashes: Mapping[str, str] = {}  # Of the train and dev text that training saw.
+    parent: Mapping[str, Any] | None = None  # The run and the steps that training started from.
+    overridden: tuple[str, ...] = ()  # The fields that were set for this use.
+
+
+@dataclasses.dataclass
+class Predictor:
+    """A model with its weights and vocabulary. Each task's subclass adds what it can do."""
+
+    config: ConfigDict = dataclasses.field(repr=False)
+    vocabulary: Vocabulary = dataclasses.field(repr=False)
+    params: Any = dataclasses.field(repr=False)
+    origin: Origin | None = None
+    corpus: CorpusProfile = dataclasses.field(default=CorpusProfile(), repr=False, kw_only=True)
+    is_verbatim: bool = dataclasses.field(default=False, repr=False, kw_only=True)
+
+    @property
+    def model(self) -> nn.Module:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def scoring_model(self) -> nn.Module:
+        """The model that gives losses: in float32 on any device, unless `model.dtype` is set.
+
+        Even from exact logits, bfloat16 moves GPT-2's perplexity by up to a few percent.
+        """
+        if self.config.model.dtype != "auto":
+            return self.model
+        return self.model.clone(config=dataclasses.replace(self.model.config, dtype="float32"))
+
+    @functools.cached_property
+    def decoding_params(self) -> Any:
+        return for_decoding(self.params, self.model.config.dtype)
+
+    @property
+    def preparation(self) -> Preparation:
+        """What is done to new text before the model reads it, as the config allows."""
+        if self.is_verbatim:
+            return Preparation()
+        found, split = self.corpus.preparation, self.config.decode.split_sentences
+        rules = found if self.config.data.prepare else Preparation()
+        split = found.single_sentences if split is None else split
+        return dataclasses.replace(rules, single_sentences=split)
+
+    def on(self, split: str, data: str | None = None) -> Self:
+        """Returns this model as it scores a set: a corpus's own splits need no preparing."""
+        model = copy.copy(self)
+        model.is_verbatim = not data and checks.is_verbatim(self.config.data, split)
+        return model
+
+    def measure(self, examples: Any, spread: Spread = alone) -> Measured:
+        """What training logs on dev."""
+        raise NotImplementedError
+
+    def read(self, split: str, data: str | None) -> tuple[Any, dict[str, Any]]:
+        """Returns the examples of a split or a SPEC, and a report's heading. Needs no weights."""
+        raise NotImplementedError
+
+    def scored(self, split: str = "dev", data: str | None = None) -> Scores:
+        """Returns the report, and the statistics of each example. Writes no file."""
+        raise NotImplementedError
+
+    def index_training_text(self) -> tuple[str, Seen]:
+        """Reads the training files again, for their hash and the hashes of their examples."""
+        raise UserError("This task keeps no hashes of its training text.")
+
+    def check(self, split: str = "dev", data: str | None = None) -> dict[str, Any]:
+        """Returns the heading of a report, and refuses whatever scoring would refuse."""
+        return self.read(split, data)[1]
+
+    def evaluate(self, split: str = "dev", data: str | None = None) -> dict[str, Any]:
+        """The full report on a split, or on the files that `data` names."""
+        return self.scored(split, data).report
+
+    def heading(self, split: str, data: str | None, found_hash: str) -> dict[str, Any]:
+        """What every report begins with. Refuses a dev set that training may have seen."""
+        recorded = self.origin and self.origin.hashes.get("dev")
+        if split == "dev" and not data and recorded and recorded != found_hash:
+            require(bool(self.config.data.dev), _drawn_again(split))
+            log.info(f"{self.config.data.dev} is not the dev set that training saw.")
+        return {
+            "data": data or split,
+            "data_hash": found_hash,
+            "steps": list(self.origin.steps) if self.origin else [],
+            "parent": self.origin and self.origin.parent,
+            "preparation": self.preparation.to_dict(),
+        }
+
+    def require_same_training_text(self, split: str, found_hash: str) -> None:
+        """A held-out split is drawn again from the training files, which may have been edited."""
+        recorded = self.origin and self.origin.hashes.get("train")
+        require(not recorded or recorded == found_hash, _drawn_again(split))
+
+    def seen(self, data: str | None) -> Seen | None:
+        """Returns the training text's hashes. A run of format version 1 needs its files for it."""
+        recorded = self.origin and self.origin.hashes.get("train")
+        if self.corpus.seen is not None or not recorded or (data and not self.config.data.train):
+            return self.corpus.seen
+        try:
+            found_hash, seen = self.index_training_text()
+        except UserError:
+            return None
+        return seen if found_hash == recorded else None
+
+    def was_told(self, field: str) -> bool:
+        """Whether a field of `data` was set for this use, and not for the training files."""
+        return self.origin is None or f"data.{field}" in self.origin.overridden
+
+    def data_settings(self, data: str | None) -> ConfigDict:
+        """Returns `config.data`. Other files take neither the corpus's encoding nor its format."""
+        if not data:
+            return self.config.data
+        settings, usual = copy.deepcopy(self.config.data), default_config().data
+        settings.reader_version = usual.reader_version
+        if not self.was_told("encoding"):
+            settings.encoding = usual.encoding
+        if not self.was_told("format") and settings.format != "text":
+            settings.format = None
+        return settings
+
+    def warn_of_unknown(self, lines: Sequence[str], where: str) -> None:
+        """Says what a model cannot read of its input. Scored sets are held to a limit instead."""
+        if getattr(self.vocabulary, "unknown_id", None) is None:
+            return
+        rules = self.preparation.source
+        if lost := checks.unknown_pieces(self.vocabulary, [apply_rules(rules, x) for x in lines]):
+            named = ", ".join(repr(piece[:20]) for piece in list(dict.fromkeys(lost))[:10])
+            log.warning(
+                f"The vocabulary lacks {len(lost):,} of the tokens in {where}, such as {named}. "
+                "Each is read as the unknown token."
+            )
+
+
+def _drawn_again(split: str) -> str:
+    return (
+        f"The {split} set is no longer the one that this run was trained beside, and may hold text "
+        "that it learnt. Restore the training data and data.dev_size, or give other files with "
+        "--data."
+    )

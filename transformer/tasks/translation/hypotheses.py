@@ -1,0 +1,39 @@
+"""A line's translations, and how those of its sentences are joined."""
+
+import functools
+import heapq
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from transformer.data.sentences import join_sentences
+
+
+class Hypothesis(NamedTuple):
+    text: str
+    score: float  # What the search ranks by: `log_prob` under the length penalty.
+    log_prob: float  # In nats, with the end of sentence.
+    tokens: list[int]
+
+
+def best_joined(sentences: Sequence[list[Hypothesis]], count: int) -> list[Hypothesis]:
+    """Returns the ways of translating every sentence that have the highest sums of scores."""
+
+    def extend(begun: list[Hypothesis], following: list[Hypothesis]) -> list[Hypothesis]:
+        pairs = itertools.product(begun, following)
+        best = heapq.nlargest(count, pairs, key=lambda pair: pair[0].score + pair[1].score)
+        return list(map(_joined, best))
+
+    return functools.reduce(extend, sentences)
+
+
+def draws_joined(sentences: Sequence[list[Hypothesis]]) -> list[Hypothesis]:
+    """Returns the first draws of all sentences as one, then their second draws, and so on."""
+    return list(map(_joined, zip(*sentences, strict=False)))
+
+
+def _joined(parts: Sequence[Hypothesis]) -> Hypothesis:
+    texts, scores, log_probs, tokens = zip(*parts, strict=True)
+    return Hypothesis(
+        join_sentences(list(texts)), sum(scores), sum(log_probs), [i for x in tokens for i in x]
+    )
