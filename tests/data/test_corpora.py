@@ -78,7 +78,7 @@ def test_blank_lines_after_one_side_do_no_harm(make_data, tmp_path):
     ("name", "message"),
     [
         ("none", "There is no file"),
-        (".", "is a folder"),
+        (".", "neither a table nor one of a.en and a.fr"),
         ("a", "has a.de, a.en, but a.en and a.fr"),
     ],
 )

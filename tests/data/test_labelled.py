@@ -1,12 +1,17 @@
 """Reading labelled tables, and the rows that are made of them."""
 
+import itertools
 import json
 
 import numpy as np
 import pytest
+import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.tasks.encoders import EXAMPLES, encoder_config, write_table
-from transformer.data import labelled
+from transformer.data import framing, labelled
+from transformer.data.symbols import count_symbols
 from transformer.errors import UserError
 
 FEW = EXAMPLES[:14]
@@ -95,12 +100,99 @@ def test_every_text_is_in_dev_or_in_a_row_and_never_in_both(tmp_path):
     assert sorted(in_rows(prepared, json.loads(data.labels))) == sorted(wanted)
 
 
-def test_what_is_cut_left_out_or_suspect_is_reported(tmp_path, capfd):
-    rows = [*FEW, ("owl " * 40, "Animal"), ("", "tool"), ("no label", "")]
-    dev = write_table(tmp_path / "b.tsv", FEW[:1])
+def test_what_is_cut_or_left_out_is_reported(tmp_path, capfd):
+    rows = [*EXAMPLES, ("owl " * 40, "animal"), ("", "tool"), ("no label", "")]
+    dev = write_table(tmp_path / "b.tsv", [("see the cat", "animal")])
     data = settings(write_table(tmp_path / "a.tsv", rows), data__dev=dev)
     found = list(in_rows(labelled.prepare(data), json.loads(data.labels)))
-    assert (("owl " * 30).strip(), "Animal") in found and len(found) == len(FEW) + 1
+    assert (("owl " * 30).strip(), "animal") in found and len(found) == len(EXAMPLES) + 1
     err = capfd.readouterr().err
-    for report in "no label: 2", "cut short", "single text: Animal", "look alike", "also in train":
+    for report in "2 rows have no text", "1 are longer", "columns text, label", "'we see the cat'":
         assert report in err
+
+
+def test_texts_that_are_all_cut_short_are_refused_unless_asked_for(tmp_path):
+    path = write_table(tmp_path / "a.tsv", [("so " * 40 + text, label) for text, label in EXAMPLES])
+    with pytest.raises(UserError, match=r"100\.0% .* cut short.*data\.max_length.*data\.max_lost"):
+        labelled.prepare(settings(path))
+    assert len(labelled.prepare(settings(path, data__max_lost=1)).train) > 0
+
+
+def relabelled(path, labels):
+    cycle = itertools.cycle(labels)
+    return write_table(path, [(text, next(cycle)) for text, _ in EXAMPLES])
+
+
+@pytest.mark.parametrize(
+    "labels", [("Positive", "positive", "bad"), ("1", "1.0", "0"), ("no_fraud", "no fraud", "x")]
+)
+def test_labels_that_differ_in_spelling_alone_are_named(tmp_path, labels):
+    path = relabelled(tmp_path / "a.tsv", labels)
+    with pytest.raises(UserError, match="spelling") as refusal:
+        settings(path)
+    assert all(label in str(refusal.value) for label in labels[:2])
+    assert len(json.loads(settings(path, data__labels=json.dumps(labels)).labels)) == 3
+
+
+def test_minus_one_beside_counted_classes_is_no_label(tmp_path):
+    path = relabelled(tmp_path / "a.tsv", ["-1", *"012" * 20])
+    data = settings(path)
+    assert json.loads(data.labels) == ["0", "1", "2"]
+    assert len(labelled.read_spec(data, path)) == len(EXAMPLES) - 5
+    with pytest.raises(UserError, match=r"25\.0% .* -1 for none"):
+        labelled.prepare(settings(relabelled(tmp_path / "b.tsv", ["-1", *"012"])))
+    with pytest.raises(UserError, match="may be a class or mean no label"):
+        settings(relabelled(tmp_path / "c.tsv", ["-1", *"01"]))
+
+
+@pytest.mark.parametrize("labels", [["-1", "1"], ["-1", "-2", "0", "1", "2"]])
+def test_minus_one_on_a_scale_is_a_class(tmp_path, labels):
+    assert json.loads(settings(relabelled(tmp_path / "a.tsv", labels)).labels) == labels
+
+
+def test_an_unknown_header_does_not_become_a_class(tmp_path):
+    with pytest.raises(UserError, match="If that is a header"):
+        settings(write_table(tmp_path / "a.tsv", header=("Body", "Stars")))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        ("text", "text_pair"),
+        ("Question", "Sentence"),
+        ("sentence1", "sentence2"),
+        ("premise", "hypothesis"),
+    ],
+)
+def test_both_texts_of_a_pair_are_read(tmp_path, header):
+    rows = [(str(i), text, f"is it {label} or not", label) for i, (text, label) in enumerate(FEW)]
+    data = settings(path := write_table(tmp_path / "a.tsv", rows, ("index", *header, "label")))
+    assert data.text_pairs and labelled.read_spec(data, path) == [row[1:] for row in rows]
+
+
+def test_a_second_text_under_another_heading_is_never_dropped(tmp_path):
+    rows = [(f"news of the {label}", text, label) for text, label in FEW]
+    path = write_table(tmp_path / "a.tsv", rows, ("title", "text", "label"))
+    with pytest.raises(UserError, match="not clear"):
+        settings(path)
+    joined = labelled.read_spec(settings(path, data__columns="title+text,label"), path)
+    assert joined == [(f"{title} {text}", label) for title, text, label in rows]
+    assert labelled.read_spec(settings(path, data__columns="title,text,label"), path) == rows
+
+
+@given(st.lists(st.tuples(st.integers(0, 14), st.integers(0, 14)), min_size=1, max_size=8))
+def test_pairs_are_framed_cut_and_typed_as_the_tokenizers_library_does(lengths):
+    vocabulary = count_symbols(["a b"], "words", 6)
+    ids = dict(zip(vocabulary.pieces(range(6)), range(6), strict=True))
+    theirs = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids, "<unk>"))
+    theirs.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    theirs.post_processor = tokenizers.processors.BertProcessing(("</s>", 2), ("<s>", 1))
+    theirs.enable_truncation(16)
+    pairs = [("a " * first, "b " * second) for first, second in lengths]
+    rows = framing.LabelledRows.of(framing.encode(pairs, vocabulary, 16), range(len(pairs)), 32)
+    text, answers = rows.take(np.arange(len(rows)))
+    for row, i in zip(*np.nonzero(answers.segments), strict=True):
+        own = text.segments[row] == text.segments[row, answers.positions[row, i]]
+        wanted = theirs.encode(*pairs[answers.tokens[row, i]])
+        assert text.tokens[row, own].tolist() == wanted.ids
+        assert text.types[row, own].tolist() == wanted.type_ids

@@ -34,7 +34,9 @@ def trained_on(prepared):
 def test_rows_hold_the_pairs_and_the_rest_is_reported_every_time(own, messages):
     odd = ("<s> a\rb\x85c\u2028d </s>", "<pad>\t👩‍🎨\fქართული")
     pairs = [("", "leer"), *PAIRS, LONG, odd, ("blank", "  ")]
-    data = own(pairs, dev=[PAIRS[0], LONG, ("", ""), ("new", "neu")], vocab_size=5000)
+    data = own(
+        pairs, dev=[PAIRS[0], LONG, ("", ""), ("new", "neu")], vocab_size=5000, max_overlap=0.5
+    )
     for _ in range(2):
         messages.clear()
         prepared = prepare(data)
@@ -43,7 +45,7 @@ def test_rows_hold_the_pairs_and_the_rest_is_reported_every_time(own, messages):
         said = "\n".join(messages)
         assert "2 with an empty side; 1 longer than data.max_length" in said
         assert f"{prepared.vocabulary.size} pieces, all that the text can fill of 5,000" in said
-        assert "2 of 4 dev sentences (50.0%) are also in train" in said
+        assert "50.0% of dev also stands in train" in said
 
 
 def test_too_many_long_pairs_are_refused_with_a_length_that_fits(own):

@@ -55,13 +55,12 @@ def test_other_forms_of_a_file_read_as_the_clean_one(tmp_path, name, content):
     assert plain_text.prepare(settings(other)).hashes == plain_text.prepare(settings(clean)).hashes
 
 
-def test_several_files_are_one_text_and_an_edit_is_noticed(tmp_path, capfd):
+def test_several_files_are_one_text_and_an_edit_is_noticed(tmp_path):
     a, b = written(tmp_path / "a.txt", "one\ntwo"), written(tmp_path / "b.txt", "three")
-    data = settings(f"{a},{b}", dev=str(written(tmp_path / "dev.txt", "two\n\nfour")))
+    data = settings(f"{a},{b}", dev=str(written(tmp_path / "dev.txt", "two\n\nthere")))
     assert lines_of(plain_text.prepare(data)) == ["one", "two", "three"]
-    assert "1 of 2 dev lines (50.0%) are also in train" in capfd.readouterr().err
-    b.write_text("tree!")
-    assert lines_of(plain_text.prepare(data))[-1] == "tree!"
+    b.write_text("thee!")
+    assert lines_of(plain_text.prepare(data))[-1] == "thee!"
 
 
 @pytest.mark.parametrize(
@@ -71,7 +70,8 @@ def test_several_files_are_one_text_and_an_edit_is_noticed(tmp_path, capfd):
         ("only one line", {}, "too few lines"),
         (TEXT.encode("latin-1"), {}, "line 1, is not UTF-8"),
         (TEXT, {"dev": "nowhere.txt"}, "There is no file"),
-        (TEXT, {"test": "."}, "is a folder"),
+        ("A title\n" + "one long line " * 99, {}, r"99\.4% .* last line is long.*data\.max_lost"),
+        (TEXT, {"vocab_size": 15}, r"vocabulary lacks.*data\.max_lost"),
         (TEXT, {"vocab_size": 4}, "at least 5"),
         (TEXT, {"tokenizer": "imported"}, "train.init_from"),
         (TEXT, {"train": None, "corpus": "shakespear"}, "Did you mean shakespeare"),
@@ -85,7 +85,8 @@ def test_bad_text_is_refused_with_the_cause(tmp_path, content, fields, message):
 
 def test_subwords_are_learnt_from_all_of_a_long_line(tmp_path):
     path = written(tmp_path / "a.txt", "early " * 500 + "late " * 500)
-    prepared = plain_text.prepare(settings(path, dev=str(path), tokenizer="bpe", vocab_size=300))
+    data = settings(path, dev=str(path), max_overlap=1.0, tokenizer="bpe", vocab_size=300)
+    prepared = plain_text.prepare(data)
     assert [len(ids) for ids in prepared.vocabulary.encode(["early", "late"])] == [1, 1]
 
 
@@ -111,7 +112,9 @@ def test_a_word_vocabulary_keeps_the_commonest_and_takes_unk_as_a_word(tmp_path)
 @pytest.mark.parametrize(("tokenizer", "length"), [("words", 2), ("characters", 6)])
 def test_translation_takes_words_and_characters_too(tmp_path, tokenizer, length):
     table = written(tmp_path / "a.tsv", "en\tde\nmy cat\tmeine Katze\n")
-    prepared = parallel.prepare(settings(table, dev=str(table), tokenizer=tokenizer))
+    prepared = parallel.prepare(
+        settings(table, dev=str(table), max_overlap=1.0, tokenizer=tokenizer)
+    )
     [source, _] = prepared.train.take(np.array([0]))
     assert source.segments.sum() == length + 1
     assert prepared.vocabulary.decode(source.tokens) == ["my cat"]

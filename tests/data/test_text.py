@@ -1,15 +1,20 @@
+import bz2
 import gzip
+import io
+import lzma
 import os
 import subprocess
 import sys
 import unicodedata
 
+import pyarrow
 import pytest
 
 from transformer.data.text import read_lines, stream_lines
 from transformer.errors import UserError
 
 CLEAN = "Grüße\ncafé au lait\n"
+ZSTD = pyarrow.compress(CLEAN.encode(), "zstd", asbytes=True)
 
 
 @pytest.mark.parametrize(
@@ -19,6 +24,10 @@ CLEAN = "Grüße\ncafé au lait\n"
         ("mark", CLEAN.encode("utf-8-sig"), "utf-8-sig"),
         ("unended", CLEAN.rstrip().encode(), "utf-8-sig"),
         ("zipped.gz", gzip.compress(CLEAN.encode(), mtime=0), "utf-8-sig"),
+        ("a.xz", lzma.compress(CLEAN.encode()), "utf-8-sig"),
+        ("a.bz2", bz2.compress(CLEAN.encode()), "utf-8-sig"),
+        ("a.zst", ZSTD, "utf-8-sig"),
+        ("zipped with no extension", gzip.compress(CLEAN.encode(), mtime=0), "utf-8-sig"),
         ("decomposed", unicodedata.normalize("NFD", CLEAN).encode(), "utf-8-sig"),
         ("wide", CLEAN.encode("utf-16"), "utf-16"),
         ("latin", CLEAN.encode("latin-1"), "latin-1"),
@@ -63,10 +72,32 @@ def test_bytes_that_are_not_lines_of_text_are_refused(tmp_path, content, message
         list(read_lines(tmp_path / "bad", "utf-8-sig"))
 
 
-def test_a_truncated_archive_is_refused(tmp_path):
-    (tmp_path / "a.gz").write_bytes(gzip.compress(CLEAN.encode())[:-9])
-    with pytest.raises(UserError, match="gzip"):
-        list(read_lines(tmp_path / "a.gz", "utf-8"))
+@pytest.mark.parametrize("kind", ["gz", "xz", "bz2", "zst"])
+def test_a_truncated_archive_is_refused(tmp_path, kind):
+    compress = {
+        "gz": gzip.compress,
+        "xz": lzma.compress,
+        "bz2": bz2.compress,
+        "zst": lambda _: ZSTD,
+    }
+    (path := tmp_path / f"a.{kind}").write_bytes(compress[kind](CLEAN.encode())[:-9])
+    with pytest.raises(UserError, match="not a whole gzip"):
+        list(read_lines(path, "utf-8"))
+
+
+def test_an_endless_line_is_refused_without_being_read_to_its_end():
+    class Endless(io.RawIOBase):
+        def readable(self):
+            return True
+
+        def readinto(self, buffer):
+            buffer[:] = b"a" * len(buffer)
+            return len(buffer)
+
+    with pytest.raises(UserError, match="line 1, has over 10,000,000 characters"):
+        next(stream_lines(io.BufferedReader(Endless()), "utf-8", "stdin"))
+    longest = io.BytesIO(b"a" * 10_000_000 + b"\r\nb")
+    assert list(map(len, stream_lines(longest, "utf-8", "stdin"))) == [10_000_000, 1]
 
 
 def test_a_stream_gives_each_line_as_it_comes_and_stays_open():

@@ -1,5 +1,6 @@
 """Training a classifier, and what it then says."""
 
+import itertools
 import json
 import shutil
 
@@ -60,11 +61,66 @@ def test_the_report_counts_what_classify_says(classifier, run, tmp_path, command
     )
     right = [one.label == label for one, (_, label) in zip(found, rows, strict=True)]
     losses = [-np.log(one.probabilities[y]) for one, (_, y) in zip(found, rows, strict=True)]
-    report = json.loads(command("evaluate", run, "--data", table, "--json")[1])
+    status, _, error = command("evaluate", run, "--data", table)
+    assert status == 2 and "also stands in the training set" in error
+    allowed = "--config.data.max_overlap=1"
+    report = json.loads(command("evaluate", run, "--data", table, "--json", allowed)[1])
+    trained_on = labelled.read_training(classifier.config.data)
+    assert report["train_overlap"] == np.mean([row in trained_on for row in rows]) > 0.5
     assert report["accuracy"] == np.mean(right) == 21 / 25
     assert report["loss"] == pytest.approx(np.mean(losses), rel=1e-5)
     assert report["confusion"]["tool"] == {"animal": 3, "fruit": 1, "tool": 6}
-    assert classifier.itemized(data=table).tolist() == [[x, 1] for x in right]
+
+
+def test_one_answer_for_all_shows_in_macro_f1_and_the_matrix(run, tmp_path, command):
+    rows = [("we " * i + "see the cat cat", "tool" if i < 2 else "animal") for i in range(1, 11)]
+    table = write_table(tmp_path / "b.tsv", rows)
+    report = json.loads(command("evaluate", run, "--data", table, "--json")[1])
+    assert report["accuracy"] == report["majority_share"] == 0.9
+    assert report["macro_f1"] == pytest.approx((2 * 0.9 * 1 / (0.9 + 1) + 0) / 2)
+    printed = [line.split() for line in command("evaluate", run, "--data", table)[1].splitlines()]
+    assert ["macro-F1", "47.37%"] in printed and ["tool", "1", "0", "0"] in printed
+    assert any(line[:2] == ["majority", "90.00%"] for line in printed)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'id,text\n1,we see the owl\n2,"we see\nthe saw"\n3,\n'),
+        ("a.csv", "text\nwe see the owl\nwe see the saw\n\n"),
+        ("a.tsv", "label\tsentence\nx\twe see the owl\nx\twe see the saw\nx\t\n"),
+        ("a.txt", '{"text": "We see the OWL"}\n{"text": "we see the saw"}\n{"text": null}\n'),
+    ],
+)
+def test_a_table_to_classify_gets_a_label_for_each_record(run, tmp_path, command, name, content):
+    (tmp_path / name).write_text(content)
+    assert command("classify", run, "--input", tmp_path / name)[:2] == (0, "animal\ntool\n\n")
+
+
+def test_pairs_are_classified_by_what_stands_in_which_text(classifier, tmp_path, command):
+    # Each bag of words has both labels.
+    words = itertools.product(
+        ("cat", "dog"), ("we", "they", "you"), ("see", "want", "drew"), "abcd"
+    )
+    rows = [
+        row
+        for animal, who, verb, mark in words
+        for row in [
+            (f"{who} {animal}", f"{verb} {mark}", "first"),
+            (f"{who} {mark}", f"{verb} {animal}", "second"),
+        ]
+    ]
+    table = write_table(tmp_path / "a.tsv", rows, ("question", "sentence", "label"))
+    transformer.train_and_evaluate(encoder_config("classification", table), run := tmp_path / "run")
+    model = transformer.load(run)
+    assert model.evaluate()["accuracy"] == 1 and np.ptp(model.params["token_types"], 0).all()
+    (lines := tmp_path / "in.txt").write_text("we cat\tsee b\n\nwe b\tsee cat\n")
+    assert command("classify", run, "--input", lines)[:2] == (0, "first\n\nsecond\n")
+    assert command("classify", run, "--input", table)[1].split() == [row[2] for row in rows]
+    with pytest.raises(UserError, match="classifies pairs"):
+        model.classify(["we cat"])
+    with pytest.raises(UserError, match="single texts"):
+        classifier.classify([("we", "cat")])
 
 
 def test_the_command_answers_line_for_line(run, tmp_path, command):

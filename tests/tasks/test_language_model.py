@@ -126,7 +126,8 @@ def test_the_report_the_lines_and_the_training_log_agree(verse_run, command):
         json.loads(command("evaluate", verse_run, "--json")[1]),
         transformer.load(verse_run),
     )
-    lines, items = plain_text.read_split(model.config.data, "dev"), model.itemized()
+    lines = plain_text.read_split(model.config.data, "dev")
+    items = model.scored().per_example["loss"].statistics
     assert items[:, 1].tolist() == [len(line) + 1 for line in lines]
     assert report["loss"] == pytest.approx(items[:, 0].sum() / report["tokens"])
     assert report["perplexity"] == pytest.approx(math.exp(report["loss"]))

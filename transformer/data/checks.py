@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from transformer.console import log
+from transformer.data import locations
 from transformer.data.imported import Imported, target_encoder
 from transformer.data.symbols import Symbols
 from transformer.data.vocabulary import Vocabulary
@@ -30,7 +31,7 @@ def is_checked(data: ConfigDict, split: str) -> bool:
 
 def is_verbatim(data: ConfigDict, split: str) -> bool:
     """Whether a split is scored as it stands, because it is of one piece with the training text."""
-    return data.reader_version == 1 or not data[split]
+    return not locations.of_split(data, split) or data.reader_version == 1
 
 
 def refuse_losses(data: ConfigDict, where: object, losses: Sequence[Loss]) -> None:
@@ -54,7 +55,7 @@ def unknown_in(vocabulary: Vocabulary, lines: Sequence[str], side: str = "source
 def unknown_pieces(vocabulary: Vocabulary, lines: Sequence[str], side: str = "source") -> list[str]:
     """Returns the text of each token that is read as unknown. Our subwords can spell anything."""
     if isinstance(vocabulary, Imported):
-        return getattr(vocabulary, "unknown", lambda *_: [])(lines, side)
+        return vocabulary.unknown(lines, side)
     return vocabulary.unknown(lines) if isinstance(vocabulary, Symbols) else []
 
 
@@ -68,11 +69,17 @@ def loss_to_unknown(unknown: Unknown) -> Loss:
 
 
 def scored_set(
-    data: ConfigDict, split: str, spec: str | None, overlap: float | None, unknown: Unknown
+    data: ConfigDict,
+    split: str,
+    spec: str | None,
+    overlap: float | None,
+    unknown: Unknown,
+    *,
+    may_overlap: bool = False,
 ) -> dict[str, Any]:
     """Returns the two shares of a split, or of a SPEC, unless one makes its scores meaningless."""
     name, refuses = spec or data[split] or f"the {split} set", bool(spec) or is_checked(data, split)
-    if refuses and overlap:
+    if refuses and overlap and not may_overlap:
         require(
             overlap <= data.max_overlap,
             f"{overlap:.1%} of {name} also stands in the training set, so its scores would measure "

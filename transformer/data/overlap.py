@@ -36,11 +36,16 @@ def share_of_pairs(seen: Seen, examples: Sequence[Sequence[str]]) -> float:
     return float(np.logical_or.reduceat(found, starts).mean())
 
 
-def index_spans(lines: Iterable[str], characters: int) -> Seen:
-    """Returns the spans' hashes up to a bound, which samples a long text evenly, and the bound."""
+def index_spans(lines: Iterable[str], characters: int) -> tuple[Seen, float]:
+    """Returns the hashes of the spans, and how many times a span occurs on average.
+
+    Only the hashes below a bound are kept, which samples a long text evenly. The bound is last.
+    """
     kept = np.clip(characters // 256, FEWEST_SPANS, MOST_SPANS)
     bound = np.uint64(min(2**64 - 1, 2**64 * int(kept) // max(characters, 1)))
-    return np.unique(np.concatenate([*(x[x < bound] for x in _spans(lines)), [bound]]))
+    parts = [np.unique(x[x < bound], return_counts=True) for x in _spans(lines)]
+    seen = np.unique(np.concatenate([*(hashes for hashes, _ in parts), [bound]]))
+    return seen, sum(int(counts.sum()) for _, counts in parts) / len(seen)
 
 
 def share_of_spans(seen: Seen, lines: Iterable[str]) -> float | None:

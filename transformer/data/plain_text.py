@@ -28,6 +28,9 @@ from transformer.errors import UserError, nearest, require
 
 MOST_HELD_OUT = 0.25  # Lines are held out whole, so a tenth may be exceeded, but not this.
 SAMPLED_CHARACTERS = 1000  # Of a line.
+# A file may be named twice by mistake. A text that repeats more often than this is meant to, and
+# so is its held-out end.
+REPEATED_ON_PURPOSE = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Survey:
     size: int  # The first so many lines are for training.
     held_out: list[str]  # The rest.
     held_share: float  # Of the characters.
+    repeats: float  # How many times a long span of the training text occurs, on average.
     columns: str  # For the log.
     sample: list[str]  # Lines from all over the text, from its first.
     preparation: dict[str, Any]
@@ -131,7 +135,10 @@ def shares(
 ) -> dict[str, Any]:
     """Returns how much of a split, or of a SPEC, is trained on or unknown. Too much is refused."""
     share = None if seen is None else overlap.share_of_spans(seen, lines)
-    return checks.scored_set(data, split, spec, share, checks.unknown_in(vocabulary, lines))
+    is_tail = not spec and split == "dev" and data.train and not data.dev
+    may_overlap = bool(is_tail and survey_training(data).repeats > REPEATED_ON_PURPOSE)
+    unknown = checks.unknown_in(vocabulary, lines)
+    return checks.scored_set(data, split, spec, share, unknown, may_overlap=may_overlap)
 
 
 def fingerprint(lines: Sequence[str]) -> str:
@@ -141,8 +148,6 @@ def fingerprint(lines: Sequence[str]) -> str:
 
 def line_end(vocabulary: Vocabulary) -> int:
     """Returns the token that ends a line: the end of sentence, unless that ends a document."""
-    if vocabulary.bos_id == vocabulary.eos_id and not hasattr(vocabulary, "line_end_id"):
-        return vocabulary.encode(["\n"])[0][-1]
     return getattr(vocabulary, "line_end_id", vocabulary.eos_id)
 
 
@@ -185,13 +190,15 @@ def _write_survey(folder: Path, files: TextFiles, most: int | None) -> None:
     if most != 0 and not (holdout.has_no_empty_side(hashes).any() and "".join(held_out).strip()):
         raise UserError(f"{files}: too few lines to hold some out. Set data.dev to another file.")
     training = shown(itertools.islice(files, size), "Indexing lines", size)
-    np.save(folder / "seen.npy", overlap.index_spans(training, int(sizes[:size].sum())))
+    seen, repeats = overlap.index_spans(training, int(sizes[:size].sum()))
+    np.save(folder / "seen.npy", seen)
     sample = _shortened(list(filter(str.strip, sample)) or [next(filter(str.strip, files))])
     summary = {
         "hash": holdout.content_hash(hashes),
         "size": size,
         "held_out": held_out,
         "held_share": sizes[size:].sum() / sizes.sum(),
+        "repeats": repeats,
         "columns": files.columns_taken(),
         "sample": sample,
         "preparation": Preparation.of_text(sample).to_dict(),

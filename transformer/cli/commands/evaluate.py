@@ -82,8 +82,8 @@ def _about_the_data(report: dict[str, Any]) -> Iterator[str]:
         yield f"The text was {' and '.join(traits)}, as the training text is."
     if changed := report.get("references_prepared"):
         yield (
-            f"Preparing changed {changed:,} references, so these scores do not compare with scores on "
-            "the references as they stand."
+            f"Preparing changed {changed:,} references, so these scores do not compare with "
+            "scores on the references as they stand."
         )
 
 

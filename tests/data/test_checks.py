@@ -1,0 +1,111 @@
+"""Data that would give a wrong result: lost on the way to training, or trained on and scored."""
+
+import random
+
+import numpy as np
+import pytest
+
+from transformer.config import default_config
+from transformer.data import corpora, overlap, parallel, plain_text
+from transformer.errors import UserError
+
+PAIRS = [(f"the house {i}", f"das Haus {i}") for i in range(200)]
+
+
+def prose(lines, seed=0):
+    rng = random.Random(seed)
+    words = ["".join(rng.choices("abcdefg", k=4)) for _ in range(lines * 20)]
+    return [" ".join(words[i : i + 20]) for i in range(0, len(words), 20)]
+
+
+def text_data(tmp_path, **splits):
+    data = default_config().data
+    data.update(tokenizer="characters", max_length=16)
+    for split, lines in splits.items():
+        (tmp_path / f"{split}.txt").write_text("\n".join(lines) + "\n")
+        data[split] = str(tmp_path / f"{split}.txt")
+    return data
+
+
+@pytest.mark.parametrize(
+    ("pairs", "cause"),
+    [
+        (
+            [(f"switch on lamp {i}", f"on({i % 12})") for i in range(200)],
+            "share a.*data.dev",
+        ),
+        ([(a, b if i % 10 == 0 else "") for i, (a, b) in enumerate(PAIRS)], "180 have an empty"),
+        (
+            PAIRS + [("a", "")] * 7 + [(f"{i} " * 99, str(i)) for i in range(7)],
+            "longer.*empty",
+        ),
+    ],
+    ids=["held out", "empty", "two small causes"],
+)
+def test_losing_over_a_twentieth_is_refused_unless_asked_for(make_data, write_pairs, pairs, cause):
+    train = write_pairs("a", pairs)
+    with pytest.raises(UserError, match=rf"would be lost: .*{cause}.*data\.max_lost"):
+        parallel.prepare(make_data(train=train))
+    assert len(parallel.prepare(make_data(train=train, max_lost=1.0)).train) > 0
+
+
+@pytest.mark.parametrize("tags", [("", ""), ("<2de> ", "<2en> "), ("to German: ", "to English: ")])
+def test_no_held_out_pair_keeps_its_mirror_in_train(make_data, write_pairs, tags):
+    forth, back = ([(tag + x[i], x[1 - i]) for x in PAIRS] for i, tag in enumerate(tags))
+    data = make_data(train=write_pairs("a", forth + back), dev_size=40)
+    dev, trained = parallel.prepare(data).dev, list(corpora.survey_training(data).pairs(""))
+    numbers = [{target.split()[-1] for _, target in part} for part in (dev, trained)]
+    assert len(dev) == 40 and not numbers[0] & numbers[1] and len(numbers[0] | numbers[1]) == 200
+
+
+def test_every_reference_is_trained_on_and_held_out_with_its_source(tmp_path, make_data):
+    rows = [(source, target, target + " dort") for source, target in PAIRS]
+    (path := tmp_path / "a.tsv").write_text("en\tde\tde\n" + "\n".join(map("\t".join, rows)))
+    dev = parallel.prepare(data := make_data(train=path)).dev
+    wanted = [(row[0], target) for row in rows if row not in dev for target in row[1:]]
+    assert set(dev) < set(rows) and list(corpora.survey_training(data).pairs("")) == wanted
+
+
+@pytest.mark.parametrize("split", ["dev", "test"])
+def test_a_split_that_stands_in_train_is_refused_over_a_twentieth(make_data, write_pairs, split):
+    new = [(source, target + " dort") for source, target in PAIRS[:19]]
+    fields = {"train": write_pairs("a", PAIRS), "dev": write_pairs("b", [PAIRS[0], *new])}
+    assert parallel.prepare(make_data(**fields)).dev_overlap == 1 / 20
+    fields[split] = write_pairs("c", [*PAIRS[:2], *new[:18]])
+    with pytest.raises(UserError, match=r"10\.0% of .*c also stands.*data\.max_overlap"):
+        parallel.prepare(make_data(**fields))
+
+
+def test_running_text_overlaps_by_long_spans_and_not_by_short_lines(tmp_path):
+    train, new = ([x for line in prose(50, seed) for x in (line, "ace:")] for seed in (0, 1))
+    assert plain_text.prepare(text_data(tmp_path, train=train, dev=new)).dev_overlap == 0
+    shuffled = random.Random(0).sample(train[::2], 20)
+    for copied in train[:40], [line.upper() for line in shuffled]:
+        with pytest.raises(UserError, match="also stands in the training set"):
+            plain_text.prepare(text_data(tmp_path, train=train, dev=copied))
+
+
+def test_a_text_given_twice_is_refused_and_one_that_repeats_on_purpose_is_not(tmp_path):
+    with pytest.raises(UserError, match=r"100\.0% of the dev set"):
+        plain_text.prepare(text_data(tmp_path, train=prose(50) * 2))
+    assert plain_text.prepare(text_data(tmp_path, train=prose(5) * 20)).dev_overlap == 1
+
+
+@pytest.mark.parametrize(("kept", "tolerance"), [(1 << 18, 0), (1 << 13, 0.03)])
+def test_the_share_of_spans_is_that_of_a_search(monkeypatch, kept, tolerance):
+    monkeypatch.setattr(overlap, "FEWEST_SPANS", kept)
+    train, dev = prose(300), [*prose(70, 1), *prose(300)[100:130]]
+    known, text = " ".join(train), " ".join(dev)
+    wanted = np.mean([text[i : i + 64] in known for i in range(len(text) - 63)])
+    seen, _ = overlap.index_spans(train, len(known))
+    assert len(seen) < 1.1 * kept
+    assert overlap.share_of_spans(seen, dev) == pytest.approx(wanted, abs=tolerance)
+
+
+def test_no_named_corpus_is_refused(make_data, public_corpora):
+    data = make_data(corpus="tatoeba", dir=public_corpora, dev_size=1000, vocab_size=8192)
+    assert parallel.prepare(data).dev_overlap == 0
+    for corpus in "shakespeare", "ptb":
+        data = default_config().data
+        data.update(corpus=corpus, dir=public_corpora, tokenizer="words")
+        assert plain_text.prepare(data).dev_overlap < 0.05
