@@ -76,6 +76,12 @@ def test_a_split_that_stands_in_train_is_refused_over_a_twentieth(make_data, wri
         parallel.prepare(make_data(**fields))
 
 
+def test_a_dev_set_with_no_references_is_refused(make_data, write_pairs):
+    dev = write_pairs("b", [("a tree", ""), ("a cat", ""), ("a dog", "ein Hund")])
+    with pytest.raises(UserError, match=r"67% of the pairs .* have an empty side"):
+        parallel.prepare(make_data(train=write_pairs("a", PAIRS), dev=dev))
+
+
 def test_running_text_overlaps_by_long_spans_and_not_by_short_lines(tmp_path):
     train, new = ([x for line in prose(50, seed) for x in (line, "ace:")] for seed in (0, 1))
     assert plain_text.prepare(text_data(tmp_path, train=train, dev=new)).dev_overlap == 0

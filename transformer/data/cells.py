@@ -2,12 +2,14 @@
 
 import contextlib
 import csv
+import functools
 import itertools
 import re
 import statistics
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from transformer.data.store import stamp
 from transformer.data.text import MAX_CHARACTERS, read_lines
 from transformer.errors import UserError
 
@@ -48,6 +50,11 @@ def is_quoted(path: Path, encoding: str) -> bool:
     Every quote in the file must fit that form, and some must have had a reason: a quote or a line
     break inside, or a habit of quoting every row, or just the cells with commas.
     """
+    return _is_quoted(path, encoding, str(stamp(path)))
+
+
+@functools.lru_cache(maxsize=4096)  # A corpus is read several times.
+def _is_quoted(path: Path, encoding: str, version: str) -> bool:
     quoted, needed, rows, plain_rows, habit = 0, False, 0, 0, True
     lines = read_lines(path, encoding)
     for record in lines:

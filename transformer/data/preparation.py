@@ -86,8 +86,9 @@ class Preparation:
         sources, targets = ([pair[side] for pair in pairs] for side in range(2))
         # A tag or an instruction at the start of a line holds for the whole of it.
         several = [
-            len(split_sentences(line)) > 1 or bool(re.match(r"[<>[]|__|[\w ]{1,60}\w: ", line))
-            for line in sources
+            bool(re.match(r"[<>[]|__|[\w ]{1,60}\w: ", source))
+            or any(len(split_sentences(side)) > 1 for side in (source, target))
+            for source, target in zip(sources, targets, strict=True)
         ]
         target = rules_of(targets)
         if TOKENISED not in target:  # Other quotes in a reference would change its sacreBLEU.
