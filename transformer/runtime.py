@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jax
 
-from transformer.cache import cache_folder
+from transformer.cache import cache_folder, trim_compiled
 from transformer.errors import UserError, require
 
 M_MXFAST, M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = 1, -1, -4, -8  # From glibc's malloc.h.
@@ -25,6 +25,7 @@ CUDA_REMEDY = (
 def prepare_runtime() -> None:
     """Call this before anything that starts JAX's threads, such as asking for the devices."""
     if jax.config.values["jax_compilation_cache_dir"] is None:  # Else it is the user's.
+        trim_compiled()
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     if _has_cuda_and_no_choice() and not _has_nvidia_gpu():

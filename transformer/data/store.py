@@ -10,8 +10,9 @@ from pathlib import Path
 
 import filelock
 
-from transformer.cache import cache_folder
+from transformer.cache import cache_folder, cap_bytes
 from transformer.console import log
+from transformer.data import eviction
 from transformer.errors import UserError
 
 VERSION = 2  # Raise it when the same key would give other contents.
@@ -19,9 +20,15 @@ HASHED_BYTES = 1 << 24
 
 
 def cached(kind: str, key: object, build: Callable[[Path], object]) -> Path:
-    """The folder for a JSON-able key. If there is none, `build` fills an empty one first."""
+    """The folder for a JSON-able key. If there is none, `build` fills an empty one first.
+
+    The folder stays for as long as this process lives. Building one may evict others.
+    """
     name = hashlib.sha256(json.dumps([VERSION, key]).encode()).hexdigest()[:24]
     folder = cache_folder("prepared") / f"{kind}-{name}"
+    cap = cap_bytes("prepared")
+    with contextlib.suppress(OSError):  # A cache that is read-only or full can still be read.
+        eviction.lease(folder)
     if folder.exists():
         return folder
     lock = filelock.FileLock(folder.with_suffix(".lock"))
@@ -34,8 +41,9 @@ def cached(kind: str, key: object, build: Callable[[Path], object]) -> Path:
             held = lock.acquire()
         with held:
             if not folder.exists():
-                _clear_abandoned(kind)
+                _clear_abandoned()
                 _build_whole(folder, build)
+        eviction.evict(cap)
     except OSError as error:
         raise UserError(
             f"Cannot write to the cache in {folder.parent}: {error.strerror or error}. "
@@ -44,9 +52,9 @@ def cached(kind: str, key: object, build: Callable[[Path], object]) -> Path:
     return folder
 
 
-def _clear_abandoned(kind: str) -> None:
+def _clear_abandoned() -> None:
     """Frees what killed builds of other keys left, which for WMT is several gigabytes."""
-    for partial in cache_folder("prepared").glob(f"{kind}-*.partial"):
+    for partial in cache_folder("prepared").glob(f"{eviction.ENTRIES}.partial"):
         lock = filelock.FileLock(partial.with_suffix(".lock"), blocking=False)
         with contextlib.suppress(OSError), lock:  # A build that is alive holds its lock.
             shutil.rmtree(partial)
