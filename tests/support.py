@@ -112,7 +112,14 @@ def metrics_without_timings(run):
 
 
 def assert_trees_close(a, b, atol=0.0, rtol=0.0):
-    jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, rtol=rtol, atol=atol), a, b)
+    """A NaN is close to nothing, and empty trees or unequal shapes do not pass."""
+
+    def compare(x, y):
+        assert np.shape(x) == np.shape(y)
+        np.testing.assert_allclose(x, y, rtol=rtol, atol=atol, equal_nan=False)
+
+    assert jax.tree.leaves(a), "There is nothing to compare."
+    jax.tree.map(compare, a, b)
 
 
 def devices(count):

@@ -63,7 +63,9 @@ def normal(*shape, scale=1.0):
 
 
 def error(a, b):
+    """The relative error. A NaN fails here, since `max` would pass over it."""
     a, b = np.asarray(a, np.float32), np.asarray(b, np.float32)
+    assert a.shape == b.shape and np.isfinite(a).all() and np.isfinite(b).all() and b.any()
     return np.linalg.norm(a - b) / np.linalg.norm(b)
 
 
@@ -82,7 +84,7 @@ def check(f, activations, parameters=()):
     with jax.default_matmul_precision("highest"):
         expected = jax.jit(functools.partial(run, "plain", jnp.float32))(*inputs)
     results = fast(*inputs)
-    assert max(map(error, results, expected)) < 1e-2
+    assert max(jax.tree.map(error, results, expected)) < 1e-2
     for _ in range(10 if GPU else 0):  # A result that moves is a race.
         assert all(map(np.array_equal, results, fast(*inputs)))
 
