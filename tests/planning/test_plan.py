@@ -28,6 +28,23 @@ def test_bases_figures_equal_a_count_by_hand(command):
     assert figures["hours"] == pytest.approx(figures["flops"] / (0.5 * 8 * 989e12) / 3600)
 
 
+@pytest.mark.parametrize(
+    ("task", "answers", "choices"), [("masked_lm", 0.15, 36_992), ("classification", 1 / 128, 2)]
+)
+def test_an_encoders_head_is_counted_only_at_its_answers(task, answers, choices):
+    changes = {"task": task, "data.train": "absent.tsv", "model.encoder_layers": 1}
+    figures = plan(with_changes(load_config("base"), changes), "h100", estimate=True)
+    layer, head = 4 * 512**2 + 2 * 512 * 2048 + 128 * 2 * 512, 512**2 + choices * 512
+    assert figures["flops"] == pytest.approx(6 * (layer + answers * head) * 24_576 * 100_000)
+    assert figures["memory_gb"] < 2 * 2 * 24_576 * 36_992 / 1e9  # The logits of every token.
+
+
+def test_cards_that_get_no_row_save_no_hours():
+    config = small_config()  # Its batch has 8 rows.
+    four, eight, many = (plan(config, f"h100x{n}", estimate=True)["hours"] for n in (4, 8, 64))
+    assert four / 2 == pytest.approx(eight) == many
+
+
 def test_without_cuda_the_memory_is_an_estimate_and_says_so(command, monkeypatch):
     monkeypatch.setattr(planning, "has_cuda_plugin", lambda: False)
     _, output, _ = command("plan", "--config=base", "--hardware=H100")
@@ -108,7 +125,8 @@ def test_a_named_corpus_is_planned_with_the_symbols_that_it_has(name):
         (["--hardware=h100x0"], "1 to 4,096 cards"),
         (["--hardware=h100x8", "--config.mesh.fsdp=3"], "h100x8 has 8 devices"),
         (["--hardware=h100", "--share-of-peak=40"], "a fraction"),
-        (["--hardware=h100", "--config.model.encoder_layers=1000000"], "at most 256 layers"),
+        (["--hardware=h100", "--config.model.encoder_layers=1000"], "at most 256 layers"),
+        (["--hardware=h100", "--config.model.encoder_layers=1000000"], "the limit is 1,024"),
         (["--hardware=h100", "--config=baselines/ptb_ngram"], "nothing to plan"),
     ],
 )

@@ -5,6 +5,7 @@ import math
 
 from ml_collections import ConfigDict
 
+from transformer import limits
 from transformer.config.defaults import default_config
 from transformer.config.derived import derived_sizes
 from transformer.config.fields import flatten
@@ -47,15 +48,20 @@ MAY_BE_ZERO = {
     "train.rdrop",
     "train.profile_steps",
     "decode.length_penalty",
-    "decode.extra_length",
 }
 
 
-def validate(config: ConfigDict) -> None:
-    """Raises a UserError that names the first field at fault."""
+def validate(config: ConfigDict, *, sizes: bool = True) -> None:
+    """Raises a UserError that names the first field at fault.
+
+    The limits on `sizes` do not bind a run of format version 1, which began without them.
+    """
     fields = flatten(config)
     for name, default in flatten(default_config()).items():
         _check_field(name, fields.get(name), optional=default is None)
+    if sizes and config.data.reader_version > 1:
+        for name, most in limits.FIELDS.items():
+            limits.require_within(name, fields[name] or 0, most)
     _check_architecture(config)
     _check_together(config)
 
@@ -72,6 +78,8 @@ def _check_field(name: str, value: object, *, optional: bool) -> None:
         require(0 <= value < 1, f"{name} must be at least 0 and below 1, not {value}.")
     elif name in SHARES:
         require(0 <= value <= 1, f"{name} is a share, so it must be from 0 to 1, not {value}.")
+    elif name == "decode.extra_length":
+        require(value >= 0, f"{name} must be at least 0, not {value}.")
     elif name in MAY_BE_ZERO:
         require(0 <= value < 2**31, f"{name} must be at least 0 and below 2^31, not {value}.")
     elif (name, value) != ("mesh.data", -1):

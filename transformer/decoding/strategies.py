@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from transformer import limits
 from transformer.errors import require
 
 BLOCK = 128
@@ -56,11 +57,13 @@ class Sampling:
 
     def __post_init__(self) -> None:
         require(self.beams >= 1, f"The number of samples must be at least 1, not {self.beams}.")
+        limits.require_within("The number of samples (--n-best)", self.beams, limits.BEAMS)
         require(
             self.temperature == 0 or 1e-6 <= self.temperature <= 1e6,
             f"The temperature must be 0, or from 1e-6 to 1e6, not {self.temperature}.",
         )
         require(self.top_k >= 0, f"top-k must be 0 or more, not {self.top_k}.")
+        limits.require_within("top-k", self.top_k, limits.VOCABULARY)
         require(0 < self.top_p <= 1, f"top-p must be above 0 and at most 1, not {self.top_p}.")
 
     @property
@@ -99,6 +102,8 @@ Strategy = BeamSearch | Sampling
 def beam_search(beams: int, results: int = 1) -> Strategy:
     """With one beam, greedy decoding: the first end of sentence is the end."""
     require(min(beams, results) >= 1, "The beam size and the n-best size must be at least 1.")
+    limits.require_within("The beam size", beams, limits.BEAMS)
+    limits.require_within("The n-best size", results, limits.BEAMS)
     require(
         results <= beams,
         f"A list of the {results} best needs a beam size of at least {results}, not {beams}.",

@@ -13,10 +13,12 @@ from transformer.planning.described import Hardware
 from transformer.planning.remedies import changed_fields, find_remedy
 from transformer.planning.setup import Setup
 from transformer.runtime import has_cuda_plugin
+from transformer.tasks.answers import Answers
+from transformer.tasks.masked_lm.masking import Masking
 from transformer.training.feed import batch_shape, batch_shards
 from transformer.training.layout import count_parameters
 from transformer.training.resolve import resolved
-from transformer.training.throughput import flops_per_token
+from transformer.training.throughput import training_flops
 
 MOST_LAYERS = 256  # Each is traced and compiled, so more would take many minutes.
 
@@ -44,13 +46,14 @@ def plan(
         )
     compiled = not estimate and _compiles(setup)
     tokens = config.train.steps * config.train.batch_tokens
-    flops = tokens * flops_per_token(config, trainer.axes)
+    flops = training_flops(config, trainer.axes, tokens, tokens * _predicted_share(setup))
     peak = trainer.mesh.size * (peak_flops(setup.hardware.card.kind, trainer.recipe.dtype) or 0)
     rows, shards = config.train.batch_tokens // config.data.max_length, batch_shards(trainer.mesh)
     if rows < shards:
+        peak *= rows / shards
         log.warning(
-            f"A batch has {rows:,} rows for {shards:,} cards, so some would idle and the hours are "
-            "too few. Take fewer cards, or raise train.batch_tokens."
+            f"A batch has {rows:,} rows for {shards:,} cards, so some would idle and save no "
+            "time. Take fewer cards, or raise train.batch_tokens."
         )
     fits = setup.fits(compiled=compiled)
     remedy = None if fits else find_remedy(setup, compiled=compiled)
@@ -89,6 +92,14 @@ def setup_for(config: ConfigDict, hardware: str) -> Setup:
     layers = sum(stack_depths(config).values())
     require(layers <= MOST_LAYERS, f"A plan takes at most {MOST_LAYERS} layers, not {layers:,}.")
     return Setup(config, cards)
+
+
+def _predicted_share(setup: Setup) -> float:
+    """Returns the predictions for each token. A classifier is taken to read one text a row."""
+    objective = setup.trainer.objective
+    if isinstance(objective, Masking):
+        return objective.rate
+    return 1 / setup.config.data.max_length if isinstance(objective, Answers) else 1
 
 
 def _compiles(setup: Setup) -> bool:

@@ -14,16 +14,7 @@ FULL_DISK = ("no space left on device", "disk quota exceeded", "file too large")
 
 @contextlib.contextmanager
 def explained(config: ConfigDict, workdir: Path) -> Iterator[None]:
-    def remedy() -> str:
-        tokens = config.train.micro_batch_tokens  # Training fills it in once it knows the model.
-        now = f" (now {tokens:,})" if tokens else ""
-        return (
-            f"Lower train.micro_batch_tokens{now}, which leaves the result as it is, or set "
-            "model.remat=true. If the weights do not fit, raise mesh.fsdp or shrink the model. "
-            "`transformer plan` says what fits on a GPU."
-        )
-
-    with explains_memory(remedy):
+    with explains_memory(lambda: memory_remedy(config)):
         try:
             yield
         except (OSError, ValueError, RuntimeError) as error:
@@ -33,6 +24,16 @@ def explained(config: ConfigDict, workdir: Path) -> Iterator[None]:
                 f"The disk is full: there is no space left for {workdir} or for the cache. Earlier "
                 "checkpoints are whole. Free some space, and run the same command to resume."
             ) from error
+
+
+def memory_remedy(config: ConfigDict) -> str:
+    tokens = config.train.micro_batch_tokens  # Training fills it in once it knows the model.
+    now = f" (now {tokens:,})" if tokens else ""
+    return (
+        f"Lower train.micro_batch_tokens{now}, which leaves the result as it is, or set "
+        "model.remat=true. If one row does not fit, lower data.max_length. If the weights do not, "
+        "raise mesh.fsdp or shrink the model. `transformer plan` says what fits on a GPU."
+    )
 
 
 def diverged(step: int) -> TrainingFailed:

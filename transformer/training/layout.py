@@ -40,6 +40,12 @@ def count_parameters(axes: Any) -> int:
     return sum(one.size for one in jax.tree.leaves(axes))
 
 
+def output_table(axes: Any) -> Axes:
+    """Returns the output layer's matrix: a classifier's labels, or else the vocabulary's table."""
+    tables = [a for a in jax.tree.leaves(axes.get("classifier", axes)) if "vocabulary" in a.names]
+    return max(tables, key=lambda a: a.size, default=Axes(("vocabulary", "embed"), (0, 0)))
+
+
 def _axes(x: Any) -> Axes:
     if isinstance(x, nn.Partitioned):
         return Axes(tuple(x.names), x.value.shape)

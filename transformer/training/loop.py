@@ -26,7 +26,7 @@ from transformer.runs.provenance import provenance
 from transformer.runtime import prepare_runtime
 from transformer.tasks import find_task
 from transformer.tasks.task import Counted, Examples, Measured, Predictor, profile_of
-from transformer.training import failures, hosts, inherit, snapshots
+from transformer.training import capacity, failures, hosts, inherit, snapshots
 from transformer.training.feed import Feed
 from transformer.training.initial import initial_params
 from transformer.training.layout import count_parameters
@@ -70,9 +70,15 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
     folder.check(config)
     with failures.explained(config, folder.path), contextlib.ExitStack() as held:
         task = find_task(config.task)
+        has_steps = config.train.steps not in folder.checkpoints.steps()
+        if has_steps and config.model.architecture != "ngram":
+            capacity.require_room(config, mesh, capacity.least_parameters(config))
         examples = task.prepare(config, _given_vocabulary(config, folder))
         objective = task.objective(config, examples.vocabulary)
         hosts.require_same_data(examples.hashes, examples.vocabulary.fingerprint)
+        if has_steps and not isinstance(objective, Counted):  # Now the vocabulary counts too.
+            axes = trainer_for(objective, Recipe.of(config), mesh).axes
+            capacity.require_room(config, mesh, count_parameters(axes))
         if hosts.is_first():
             held.enter_context(folder.locked())
             folder.check(config, examples.hashes)
@@ -106,8 +112,13 @@ def _fit(config: ConfigDict, folder: RunFolder, examples: Examples, counted: Cou
         params = counted.fit(examples)
         predictor = _predictor(config, examples, params)
         dev = {f"dev/{name}": x for name, x in predictor.measure(examples.dev).metrics.items()}
-        record, corpus = {"data_hashes": examples.hashes}, profile_of(examples)
+        record, corpus = _data_record(examples), profile_of(examples)
         write_finished_run(folder, config, examples.vocabulary, params, record, dev, corpus)
+
+
+def _data_record(examples: Examples) -> dict[str, Any]:
+    """Returns what run.json says of the data."""
+    return {"data_hashes": examples.hashes, "dev_overlap": getattr(examples, "dev_overlap", None)}
 
 
 def _predictor(config: ConfigDict, examples: Examples, params: Any) -> Predictor:
@@ -145,7 +156,7 @@ class Run:
         with contextlib.ExitStack() as held:
             should_stop, write = held.enter_context(stop_requests()), lambda _: None
             if hosts.is_first():
-                record = provenance() | {"data_hashes": self.examples.hashes}
+                record = provenance() | _data_record(self.examples)
                 corpus = profile_of(self.examples)
                 self.folder.describe(self.config, self.examples.vocabulary, record, corpus)
                 metrics = MetricsLog(self.folder.metrics_path, first)
@@ -165,6 +176,7 @@ class Run:
     ) -> int:
         train, began = self.config.train, time.perf_counter()
         take_step = self.trainer.compile(self.feed.batch(first), self.numbers)
+        capacity.require_room_for_compiled(self.config, self.trainer.mesh, take_step)
         state = jax.block_until_ready(self._initial_state(first))
         log.info(f"Compiled and ready in {time.perf_counter() - began:.1f} s.")
         queued: collections.deque[jax.Array] = collections.deque()
@@ -174,7 +186,9 @@ class Run:
             profiled(self.folder.path, first, train.profile_steps) as mark,
         ):
             for step in range(first + 1, train.steps + 1):
-                state, loss = take_step(state, self.feed.batch(step - 1), self.numbers)
+                batch = self.feed.batch(step - 1)
+                state, loss = take_step(state, batch, self.numbers)
+                self.throughput.count(batch)
                 queued.append(loss)
                 if len(queued) > AHEAD:
                     queued.popleft().block_until_ready()

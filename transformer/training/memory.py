@@ -13,11 +13,14 @@ from ml_collections import ConfigDict
 
 from transformer.config.derived import attention_layers, stack_depths
 from transformer.config.tasks import RECURRENT, TASKS, TRANSLATES
+from transformer.data.labelled import FRAME
 from transformer.devices import current_device
 from transformer.ops import dispatch
+from transformer.tasks.answers import Answers
+from transformer.tasks.masked_lm.masking import Masking
 from transformer.tasks.scoring import row_bytes
 from transformer.training.feed import batch_shape, batch_shards
-from transformer.training.layout import count_parameters
+from transformer.training.layout import count_parameters, output_table
 from transformer.training.step import Trainer
 
 CPU_TOKENS = 2048  # More would only leave the processor's caches sooner.
@@ -66,7 +69,7 @@ def evaluation_bytes(config: ConfigDict, trainer: Trainer) -> int:
     """
     whole, length = 4 * count_parameters(trainer.axes), config.data.max_length
     is_cast = TASKS[config.task] == TRANSLATES and trainer.recipe.dtype == "bfloat16"
-    scoring = 2 * row_bytes(_vocabulary_size(trainer), config.model.num_heads, length)
+    scoring = 2 * row_bytes(_choices(trainer), config.model.num_heads, length)
     return shard_bytes(trainer.abstract_state) + whole + (whole // 2 if is_cast else 0) + scoring
 
 
@@ -80,7 +83,9 @@ def _bytes_per_token(config: ConfigDict, trainer: Trainer, rows: int) -> float:
     """For a translator, a token is one of the source and one of the target."""
     m, length, split = config.model, config.data.max_length, trainer.mesh.shape["tensor"]
     width = jnp.dtype(trainer.recipe.dtype).itemsize
-    logits = 2 * width * _vocabulary_size(trainer) / split  # With their gradient.
+    logits = 2 * width * _choices(trainer) / split  # With their gradient.
+    if isinstance(objective := trainer.objective, Answers):  # A row holds only so many answers.
+        logits *= objective.rate if isinstance(objective, Masking) else 1 / FRAME
     stacks = stack_depths(config)
     if m.architecture != "transformer":  # A cell's gates and states, and attention's scores.
         scored = 2 * length if len(stacks) == 2 and m.bahdanau else 0
@@ -101,9 +106,9 @@ def _bytes_per_token(config: ConfigDict, trainer: Trainer, rows: int) -> float:
     return attention_layers(config) * attention + layers * feed_forward + max(logits, passing)
 
 
-def _vocabulary_size(trainer: Trainer) -> int:
-    tables = [axes for axes in jax.tree.leaves(trainer.axes) if "vocabulary" in axes.names]
-    return max((axes.shape[0] for axes in tables), default=0)
+def _choices(trainer: Trainer) -> int:
+    """Returns the number of logits in a prediction: the vocabulary's size, or the labels'."""
+    return output_table(trainer.axes).shape[0]
 
 
 def _is_fused(config: ConfigDict, trainer: Trainer, rows: int) -> bool:
