@@ -121,6 +121,7 @@ def test_a_search_beyond_the_memory_is_refused_before_any_line_is_searched(trans
         ({"model__d_model": 16_384, "model__encoder_layers": 1000}, "model.d_model"),
         ({"model__architecture": "lstm", "model__d_model": 65_536}, "model.d_model"),
         ({"data__max_length": 2**16, "train__batch_tokens": 2**16}, "data.max_length"),
+        ({"train__batch_tokens": 2**28}, "train.batch_tokens"),
         (
             {"train__batch_tokens": 2**27, "train__micro_batch_tokens": 2**27},
             "train.micro_batch_tokens",

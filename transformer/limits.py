@@ -4,6 +4,9 @@ Each lies well above what published models use, and is there so that a slip of t
 answered at once.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 from transformer.errors import require
 
 INT32 = 2**31 - 1
@@ -37,6 +40,12 @@ FIELDS = {
 def require_within(what: str, value: int, most: int) -> None:
     """Raises a UserError if the value is above its limit."""
     require(value <= most, f"{what} is {value:,}, and the limit is {most:,}. Lower it.")
+
+
+def require_fields_within(fields: Mapping[str, Any]) -> None:
+    """Raises a UserError for the first of these fields, by dotted name, that is above its limit."""
+    for name, most in FIELDS.items():
+        require_within(name, fields.get(name) or 0, most)
 
 
 def require_searchable(beams: int, tokens: int) -> None:

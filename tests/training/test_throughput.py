@@ -5,6 +5,7 @@ import itertools
 import json
 import types
 
+import numpy as np
 import pytest
 
 import transformer
@@ -60,9 +61,7 @@ def counts_by_hand(task, batch, vocabulary):
     if task == "classification":
         answers, size = batch[0].segments.max(1).sum(), 2
     else:
-        words = (
-            real & (batch[0].tokens != vocabulary.bos_id) & (batch[0].tokens != vocabulary.eos_id)
-        )
+        words = real & ~np.isin(batch[0].tokens, [vocabulary.bos_id, vocabulary.eos_id])
         answers = sum(round(0.15 * count + 1e-9) for count in words.sum(1))
     return tokens, tokens * (ATTENTION + FEED_FORWARD) + answers * (D * D + size * D)
 

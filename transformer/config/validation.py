@@ -60,8 +60,7 @@ def validate(config: ConfigDict, *, sizes: bool = True) -> None:
     for name, default in flatten(default_config()).items():
         _check_field(name, fields.get(name), optional=default is None)
     if sizes and config.data.reader_version > 1:
-        for name, most in limits.FIELDS.items():
-            limits.require_within(name, fields[name] or 0, most)
+        limits.require_fields_within(fields)
     _check_architecture(config)
     _check_together(config)
 

@@ -43,7 +43,7 @@ def evict(cap: float) -> None:
 def _turn() -> filelock.BaseFileLock:
     """Returns the lock under which leases are taken and entries are chosen for eviction."""
     cache_folder("leases").mkdir(parents=True, exist_ok=True)
-    return filelock.FileLock(cache_folder("leases") / "turn.lock")
+    return filelock.FileLock(cache_folder("leases") / "turn.lock", mode=0o666)  # For every user.
 
 
 def _own_lease() -> Path:

@@ -42,8 +42,9 @@ def cached(kind: str, key: object, build: Callable[[Path], object]) -> Path:
         with held:
             if not folder.exists():
                 _clear_abandoned()
+                eviction.evict(cap)  # A cap that was lowered makes room for this build.
                 _build_whole(folder, build)
-        eviction.evict(cap)
+                eviction.evict(cap)
     except OSError as error:
         raise UserError(
             f"Cannot write to the cache in {folder.parent}: {error.strerror or error}. "

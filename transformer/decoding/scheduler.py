@@ -80,8 +80,7 @@ class Scheduler:
         for source, limit, _ in requests:
             limits.require_searchable(self.search.strategy.beams, len(source))
             if limit > limits.INT32:  # A run of format version 1 is not held to the field's limit.
-                name = "decode.extra_length"
-                limits.require_within(name, limit - len(source), limits.FIELDS[name])
+                limits.require_fields_within({"decode.extra_length": limit - len(source)})
 
     @property
     def _sizes(self) -> Sizes:

@@ -18,6 +18,7 @@ from transformer.training.feed import batch_shape, batch_shards
 from transformer.training.memory import CPU_TOKENS
 
 GATES = {"rnn": 1, "gru": 3, "lstm": 4}
+TOKEN_BYTES = 12  # Its id, its segment and its position, on each side.
 
 
 def least_parameters(config: ConfigDict) -> int:
@@ -48,13 +49,20 @@ def require_room(config: ConfigDict, mesh: Mesh, parameters: int) -> None:
     state = sharing * least_state_bytes(config, mesh, parameters)
     needed = state + 4 * parameters  # Evaluation gathers the whole weights beside the state.
     if needed > room:
+        can_split = not on_cpu and 4 * parameters < room
+        split = ", or split the model over more devices with mesh.fsdp" if can_split else ""
         raise TrainingFailed(
             f"Out of memory. Training a model of {parameters:,} parameters or more "
             f"{_shortfall(needed, room)} Lower model.d_model, model.d_ff, the number of layers or "
-            "data.vocab_size, or split the model over more GPUs with mesh.fsdp. "
-            "`transformer plan` says what fits on a GPU."
+            f"data.vocab_size{split}. `transformer plan` says what fits on a GPU."
         )
-    needed = state + sharing * least_activation_bytes(config, mesh, on_cpu=on_cpu)
+    own_tokens = sharing * config.train.batch_tokens // batch_shards(mesh)
+    needed = state + own_tokens * TOKEN_BYTES * len(stack_depths(config))
+    if needed > room:
+        raise TrainingFailed(
+            f"Out of memory. Holding a batch {_shortfall(needed, room)} Lower train.batch_tokens."
+        )
+    needed += sharing * least_activation_bytes(config, mesh, on_cpu=on_cpu)
     _require_step(config, needed, room)
 
 
@@ -74,18 +82,18 @@ def least_state_bytes(config: ConfigDict, mesh: Mesh, parameters: int) -> int:
 
 
 def least_activation_bytes(config: ConfigDict, mesh: Mesh, *, on_cpu: bool) -> int:
-    """Returns the bytes of a device's batch, and of what any backward pass over it must keep."""
+    """Returns the bytes that any backward pass over a device's micro-batch must keep."""
     m, length = config.model, config.data.max_length
     # An accelerator lowers an unset micro-batch, if need be to one row.
     micro_batch = config.train.micro_batch_tokens or (CPU_TOKENS if on_cpu else length)
-    parts, rows = batch_shape(config, mesh, micro_batch)
+    _, rows = batch_shape(config, mesh, micro_batch)
     tokens = rows // batch_shards(mesh) * length
     per_token = 2 * m.d_model  # In bfloat16.
     if m.architecture == "transformer":
         layers = sum(stack_depths(config).values())
         scores = m.num_heads * length if on_cpu else 0  # A GPU's kernels may store none.
         per_token = per_token * layers + 2 * (m.d_ff + scores) * (1 if m.remat else layers)
-    return tokens * (4 * parts + per_token // mesh.shape["tensor"])
+    return tokens * per_token // mesh.shape["tensor"]
 
 
 def _require_step(config: ConfigDict, needed: int, room: int) -> None:
