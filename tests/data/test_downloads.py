@@ -33,11 +33,10 @@ def test_a_file_is_fetched_once(server, tmp_path):
         assert path.read_bytes() == b"text"
 
 
-@pytest.mark.parametrize("name", ["val.en", "val.en.gz"])
 def test_text_that_differs_from_its_pin_is_used_only_if_asked_for(
-    server, tmp_path, messages, monkeypatch, name
+    server, tmp_path, messages, monkeypatch
 ):
-    path = tmp_path / name
+    path = tmp_path / "val.en"
     path.write_bytes(b"edited")
     wanted = [Download(f"{server}/served", PIN, path)]
     with pytest.raises(UserError, match=r"differs from the published.*ALLOW_UNPINNED=1"):

@@ -14,7 +14,7 @@ from transformer.errors import UserError, require
 
 SECONDS_TO_ANSWER = 12
 ALLOW_UNPINNED = "TRANSFORMER_ALLOW_UNPINNED"
-ARCHIVES = {".tar", ".tgz", ".zip"}
+ARCHIVES = ".tar", ".tgz", ".zip", ".gz", ".bz2", ".xz"
 WITHOUT_DATA = "To train on the built-in corpus instead: transformer train --config=tiny"
 
 
@@ -50,9 +50,8 @@ def _refuse_other_text(path: Path) -> None:
 
     An archive's sum shows nothing of the kind: packing the same text again changes it.
     """
-    is_archive = bool(ARCHIVES.intersection(path.suffixes))
     require(
-        is_archive or os.environ.get(ALLOW_UNPINNED) == "1",
+        path.suffix in ARCHIVES or os.environ.get(ALLOW_UNPINNED) == "1",
         f"{path} differs from the published file, so its scores would not be that corpus's. "
         "Move it away to have the published one downloaded, or name your files in data.train, "
         f"data.dev and data.test. To use it under the corpus's name, set {ALLOW_UNPINNED}=1.",
