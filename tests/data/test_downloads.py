@@ -26,31 +26,14 @@ def server(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_a_file_is_fetched_once(server, tmp_path):
+def test_a_file_is_fetched_once(server, tmp_path, messages):
     path = tmp_path / "corpus" / "a"
-    for name in "served", "gone":
-        fetch([Download(f"{server}/{name}", PIN, path)])
-        assert path.read_bytes() == b"text"
-
-
-def test_text_that_differs_from_its_pin_is_used_only_if_asked_for(
-    server, tmp_path, messages, monkeypatch
-):
-    path = tmp_path / "val.en"
-    path.write_bytes(b"edited")
-    wanted = [Download(f"{server}/served", PIN, path)]
-    with pytest.raises(UserError, match=r"differs from the published.*ALLOW_UNPINNED=1"):
-        fetch(wanted)
-    monkeypatch.setenv("TRANSFORMER_ALLOW_UNPINNED", "1")
-    fetch(wanted)
-    assert path.read_bytes() == b"edited" and "differs from the published file" in messages[-1]
-
-
-def test_an_archive_may_have_been_packed_again(server, tmp_path, messages):
-    path = tmp_path / "dev.tar.gz"
-    path.write_bytes(b"packed again")
     fetch([Download(f"{server}/served", PIN, path)])
-    assert path.read_bytes() == b"packed again" and "differs" in messages[-1]
+    assert path.read_bytes() == b"text"
+    path.write_bytes(b"edited")
+    fetch([Download(f"{server}/gone", PIN, path)])
+    assert path.read_bytes() == b"edited"
+    assert "differs from the published file" in messages[-1]
 
 
 @pytest.mark.parametrize(("name", "message"), [("served", "SHA-256"), ("gone", "answered 404")])

@@ -1,7 +1,6 @@
 """Files pinned by URL and SHA-256, fetched once. A file that is already there needs no network."""
 
 import concurrent.futures
-import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,11 +9,9 @@ from typing import NamedTuple
 import pooch
 
 from transformer.console import log
-from transformer.errors import UserError, require
+from transformer.errors import UserError
 
 SECONDS_TO_ANSWER = 12
-ALLOW_UNPINNED = "TRANSFORMER_ALLOW_UNPINNED"
-ARCHIVES = ".tar", ".tgz", ".zip", ".gz", ".bz2", ".xz"
 WITHOUT_DATA = "To train on the built-in corpus instead: transformer train --config=tiny"
 
 
@@ -29,7 +26,7 @@ def fetch(downloads: Sequence[Download]) -> None:
     for url, sha256, path in downloads:
         if path.is_file():
             if sha256 and pooch.file_hash(str(path)) != sha256:
-                _refuse_other_text(path)
+                log.warning(f"{path} differs from the published file. Delete it to get that one.")
             continue
         try:
             _reach(url)
@@ -43,20 +40,6 @@ def fetch(downloads: Sequence[Download]) -> None:
                 f"Cannot download {path.name}: {_cause(error)}. Put these files in {path.parent}, "
                 f"or set data.dir to where you keep corpora:\n{missing}{WITHOUT_DATA}"
             ) from None
-
-
-def _refuse_other_text(path: Path) -> None:
-    """Scores on other text would go by the corpus's name, and be compared with published ones.
-
-    An archive's sum shows nothing of the kind: packing the same text again changes it.
-    """
-    require(
-        path.suffix in ARCHIVES or os.environ.get(ALLOW_UNPINNED) == "1",
-        f"{path} differs from the published file, so its scores would not be that corpus's. "
-        "Move it away to have the published one downloaded, or name your files in data.train, "
-        f"data.dev and data.test. To use it under the corpus's name, set {ALLOW_UNPINNED}=1.",
-    )
-    log.warning(f"{path} differs from the published file. Delete it to get that one.")
 
 
 def _reach(url: str) -> None:

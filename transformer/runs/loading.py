@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from transformer import limits
 from transformer.config import differences, validate, with_changes
 from transformer.data.vocabulary import Vocabulary
 from transformer.errors import UserError, require
@@ -73,13 +74,15 @@ def overridden(folder: RunFolder, overrides: Mapping[str, Any]) -> ConfigDict:
     """A run's config, with changes that leave the meaning of its weights alone."""
     saved = folder.config()
     config = with_changes(saved, overrides)
-    for name, (trained, _) in differences(saved, config).items():
+    changed = differences(saved, config)
+    for name, (trained, _) in changed.items():
         require(
             not is_meaning(name),
             f"{name} cannot be changed: the weights of {folder.path} were trained with "
             f"{trained!r}. Leave it out, or train another run.",
         )
     validate(config)
+    limits.require_fields_within({name: new for name, (_, new) in changed.items()})
     return config
 
 

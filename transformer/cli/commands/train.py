@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
     from transformer.config import load_config, validate, with_changes
 
     config = with_changes(load_config(args.config), args.overrides)
-    validate(config)  # Before JAX loads, so that a typo is answered at once.
+    validate(config, sizes=False)  # Before JAX loads, so that a typo is answered at once.
 
     from transformer.cli.streams import write_lines
     from transformer.console import log

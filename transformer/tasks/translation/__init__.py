@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from transformer import limits
 from transformer.data import checks, corpora, parallel
 from transformer.data.vocabulary import Vocabulary
 from transformer.errors import UserError
@@ -20,7 +21,8 @@ def _prepare(config: ConfigDict, vocabulary: Vocabulary | None) -> Examples:
     weightless = Translator(config, examples.vocabulary, params=None, corpus=examples.corpus)
     pairs, is_checked = [x[:2] for x in examples.dev], checks.is_checked(config.data, "dev")
     try:
-        weightless.on("dev").encode_pairs(pairs, within_table=is_checked)
+        sources, _ = weightless.on("dev").encode_pairs(pairs, within_table=is_checked)
+        limits.require_searchable(config.decode.beam_size, max(map(len, sources)))
     except UserError as error:
         raise UserError(f"The dev set cannot be scored. {error}") from None
     return examples
