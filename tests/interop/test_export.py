@@ -4,20 +4,27 @@ import base64
 import contextlib
 import dataclasses
 import json
+import random
 import re
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 from flax import linen as nn
 
+import transformer
 from tests.support import random_params, sentences, small_config, spawn
 from transformer.config import with_changes
 from transformer.data.imported import Imported
 from transformer.data.packing import pad
+from transformer.data.preparation import RULES, Preparation, apply_rules
+from transformer.data.profile import CorpusProfile
 from transformer.errors import UserError
 from transformer.interop.export import export_ctranslate2, export_huggingface
+from transformer.interop.imports import import_model
+from transformer.models.transformer import Transformer
 from transformer.tasks.translation.translator import Translator
 
 BIASES = {"attention_bias": True, "output_bias": True}
@@ -27,7 +34,7 @@ IN_BOTH = {
     "pre-norm": {"norm": "pre", "activation": "gelu"} | BIASES,
     "marian": {"positions": "sinusoidal_halves", "activation": "swish"} | BIASES,
     "narrow heads": {"d_key": 4, "d_value": 6, "scale_embeddings": False} | BIASES,
-    "learned, untied": {"positions": "learned", "tie_embeddings": False},
+    "untied": {"tie_embeddings": False},
     "pre-norm, learned, untied": {"norm": "pre", "positions": "learned", "tie_embeddings": False},
     "bart": {"embedding_norm": True, "positions": "learned", "activation": "gelu_tanh"},
     "mbart": {"embedding_norm": True, "norm": "pre", "tie_embeddings": False},
@@ -38,6 +45,7 @@ IN_BOTH = {
 # By what transformers' refusal says.
 IN_CTRANSLATE2 = {
     "model.positions=rotary": {"positions": "rotary", "d_value": 12},
+    "Marian drops them when it is saved": {"positions": "learned"},
     "model.norm=pre, not post": {"positions": "relative"},
     "model.norm_kind=layer, not rms": {"norm_kind": "rms"},
     "model.norm_epsilon=1e-05, not 0.01": {"norm_epsilon": 1e-2},
@@ -60,6 +68,7 @@ def variants(models, quick):
 def random_translator(vocabulary, fields):
     fields = {"norm": "post", "decoder_layers": 2, "max_positions": 64} | fields
     config = small_config(**{f"model.{name}": value for name, value in fields.items()})
+    config.data.source_prefix = ""
     translator, one = Translator(config, vocabulary, None), pad([[3]], 1, 1)
     translator.params = random_params(translator.model, one, one)
     return translator
@@ -115,7 +124,7 @@ def test_ctranslate2_gives_each_token_our_probability(ctranslate2, translator, t
 
 @variants(IN_BOTH, quick=["paper"])
 def test_transformers_gives_our_logits_even_once_saved_again(
-    transformers, translator, tmp_path, fields, capfd
+    transformers, translator, tmp_path, fields
 ):
     import torch
 
@@ -125,10 +134,8 @@ def test_transformers_gives_our_logits_even_once_saved_again(
     load = transformers.AutoModelForSeq2SeqLM.from_pretrained
     model, report = load(tmp_path / "export", output_loading_info=True)
     assert not any(report.values())
-    models = [model]
-    if "save_pretrained leaves them out" not in capfd.readouterr().err:
-        model.save_pretrained(tmp_path / "again")
-        models.append(load(tmp_path / "again"))
+    model.save_pretrained(tmp_path / "again")
+    models = model, load(tmp_path / "again")
     inputs = [torch.tensor(x).long() for x in (source.tokens, source.segments, target.tokens)]
     for model in models:
         theirs, real = model(*inputs).logits.detach().numpy(), target.segments > 0
@@ -215,13 +222,125 @@ def test_an_imported_vocabulary_goes_with_the_model(
     assert readme_translate(tmp_path / "export")(sources, beam_size=1) == expected
 
 
+def with_rules(translator, prefix=""):
+    """Returns it as if its corpus had followed every rule, with one sentence a line."""
+    corpus = CorpusProfile(Preparation(list(RULES), list(RULES), single_sentences=True))
+    config = with_changes(translator.config, {"data.source_prefix": prefix})
+    return dataclasses.replace(translator, config=config, corpus=corpus)
+
+
+@pytest.mark.parametrize("prefix", ["", pytest.param("To: ", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("export", [export_ctranslate2, export_huggingface])
+def test_the_readme_translates_raw_text_as_we_do(
+    ctranslate2, transformers, translator, greedy, tmp_path, export, prefix
+):
+    ours, raw = with_rules(translator, prefix), [x.capitalize() for x in greedy[0]]
+    lines = [f"{raw[0]}! {raw[1]}?  {raw[2]}!", " ", f" {raw[3].upper()} ".replace(" ", "\xa0")]
+    export(ours, tmp_path)
+    translate = readme_translate(tmp_path)
+    assert translate(lines, beam_size=1) == ours.translate(lines, beam_size=1)
+    assert prefix or translate(lines[2:], beam_size=1) == greedy[1][3:4]
+    assert translate([""]) == [""] and translate([]) == []
+    with pytest.raises(ValueError, match="over 1024 tokens"):
+        translate(["a b " * 1024])
+
+
+def test_the_tokeniser_prepares_random_text_as_we_do(transformers, translator, tmp_path):
+    export_huggingface(with_rules(translator), tmp_path)
+    parts = ["Mr", "Dog", "don't", "l'été", "ΟΔΟΣ", "3", "e\u0301", "&amp;", " ", " "]
+    parts += ".,;:?!()&'\"“’İ猫²_\xa0\u200b\t\x1c"
+    rng, v = random.Random(0), translator.vocabulary
+    lines = ["".join(rng.choices(parts, k=rng.randint(1, 9))).strip() for _ in range(1000)]
+    found = transformers.AutoTokenizer.from_pretrained(tmp_path)(lines).input_ids
+    wanted = v.encode([apply_rules(list(RULES), line) for line in lines])
+    assert [x for x, a, b in zip(lines, found, wanted, strict=True) if a[:-1] != b] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["t5", "marian"])
+@pytest.mark.parametrize("export", [export_ctranslate2, export_huggingface])
+def test_an_imported_model_keeps_its_added_tokens(
+    ctranslate2, transformers, tmp_path, export, family
+):
+    from tests.interop import checkpoints
+
+    checkpoints.torch.manual_seed(0)
+    model, tokenizer = getattr(checkpoints, family)(tmp_path)
+    tokenizer.add_special_tokens({"extra_special_tokens": ["<b>"]}, False)
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    import_model(tmp_path, tmp_path / "run", {"decode.extra_length": 3})
+    ours, text = transformer.load(tmp_path / "run"), "Is <b>it</s> <extra_id_0> e\u0301?"
+    table = ours.params["embeddings"]["shared"]
+    [[added]] = ours.vocabulary.encode(["<b>"])
+    ours.params["embeddings"]["shared"] = table.at[added].set(5 * table[ours.vocabulary.bos_id])
+    if family == "marian":
+        ours.params["embeddings"]["bias"] = ours.params["embeddings"]["bias"].at[added].set(9)
+    export(ours, tmp_path / "export")
+    exported = transformers.AutoTokenizer.from_pretrained(tmp_path / "export")
+    assert exported(text).input_ids == tokenizer(text).input_ids
+    [wanted] = ours.translate([text], beam_size=1)
+    assert "<b>" in wanted and readme_translate(tmp_path / "export")([text], 1) == [wanted]
+
+
+def with_field(ours, name, value):
+    with ours.config.unlocked():
+        ours.config.model[name] = value
+
+
+def with_model(ours, name):
+    ours.model = type(name, (Transformer,), {})(ours.model.config)
+
+
+UNKNOWN = {
+    "model.positions=alibi": lambda ours: with_field(ours, "positions", "alibi"),
+    "model.norm=sandwich": lambda ours: with_field(ours, "norm", "sandwich"),
+    "model.norm_kind=scale": lambda ours: with_field(ours, "norm_kind", "scale"),
+    "model.activation=mish": lambda ours: with_field(ours, "activation", "mish"),
+    "model.window=16": lambda ours: with_field(ours, "window", 16),
+    "not the Universal": lambda ours: with_model(ours, "Universal"),
+    "weight encoder/gate": lambda ours: ours.params["encoder"].update(gate=np.ones(1)),
+}
+
+
+@pytest.mark.parametrize("message", UNKNOWN)
+@pytest.mark.parametrize("export", [export_ctranslate2, export_huggingface])
+def test_what_the_exporters_do_not_know_is_refused(
+    ctranslate2, translator, tmp_path, export, message
+):
+    config, params = with_changes(translator.config, {}), jax.tree.map(np.array, translator.params)
+    UNKNOWN[message](ours := dataclasses.replace(translator, config=config, params=params))
+    with pytest.raises(UserError, match=message):
+        export(ours, tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("renames", [0, 1, 3])
+@pytest.mark.parametrize("export", [export_ctranslate2, export_huggingface])
+def test_an_export_that_was_killed_can_be_run_again(
+    ctranslate2, translator, tmp_path, export, renames, monkeypatch
+):
+    def files(folder):
+        return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+    export(translator, tmp_path / "whole")
+    steps = iter([Path.rename] * renames)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Path, "rename", lambda *paths: next(steps, lambda *_: sys.exit())(*paths))
+        export(translator, tmp_path / "killed")
+    assert list((tmp_path / "killed").glob(".*"))
+    export(translator, tmp_path / "killed")
+    assert files(tmp_path / "killed") == files(tmp_path / "whole")
+
+
 def test_the_search_settings_and_the_prefix_go_with_the_model(translator, tmp_path, capfd):
     changes = {"decode.beam_size": 3, "decode.length_penalty": 0.9, "data.source_prefix": "it's: "}
     config = with_changes(translator.config, changes)
     export_huggingface(dataclasses.replace(translator, config=config), tmp_path)
     search = json.loads((tmp_path / "generation_config.json").read_text())
     assert (search["num_beams"], search["length_penalty"]) == (3, 0.9)
-    assert """"it's: " + line""" in (tmp_path / "README.md").read_text()
+    assert """"it's: " + prepare(""" in (tmp_path / "README.md").read_text()
     assert "before every source" in capfd.readouterr().err
 
 

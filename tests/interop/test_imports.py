@@ -1,105 +1,26 @@
 """Imported models, held against transformers: small random ones, and the real ones under `slow`."""
 
 import functools
-import io
 import json
 import shutil
-import string
 
 import jax
 import numpy as np
 import pytest
-import sentencepiece
 from huggingface_hub import errors
 from safetensors.numpy import load_file, save_file
-from tokenizers import implementations
 
 import transformer
+from tests.interop.checkpoints import ENGLISH, GERMAN, bert, edit_json, gpt2, hf, marian, t5, torch
+from tests.support import small_config
+from tests.tasks.encoders import encoder_config, write_table
+from transformer.config import default_config, with_changes
 from transformer.data.packing import pad
+from transformer.data.rows import Typed
 from transformer.errors import UserError
 from transformer.interop.imports import import_model
-
-torch = pytest.importorskip("torch")
-hf = pytest.importorskip("transformers")
-
-ENGLISH = ["The small boat left the harbour.", "Nobody saw it again, not once!", "Is it far?"]
-GERMAN = ["Das kleine Boot verließ den Hafen.", "Niemand sah es wieder, nie!", "Ist es weit?"]
-CORPUS = [*ENGLISH, *GERMAN, string.ascii_letters + ": / < > [ ] | _ 0"]
-
-
-def spm(lines, size, **options):
-    model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(lines),
-        model_writer=model,
-        vocab_size=size,
-        hard_vocab_limit=False,
-        minloglevel=2,
-        **options,
-    )
-    return model.getvalue()
-
-
-def pieces_of(model):
-    processor = sentencepiece.SentencePieceProcessor(model_proto=model)
-    return [(processor.id_to_piece(i), processor.get_score(i)) for i in range(len(processor))]
-
-
-def gpt2(folder, **settings):
-    learnt = implementations.ByteLevelBPETokenizer()
-    learnt.train_from_iterator(CORPUS, 300, min_frequency=1, show_progress=False)
-    learnt.save_model(str(folder))
-    tokenizer = hf.GPT2Tokenizer.from_pretrained(folder)
-    ids = dict.fromkeys(("bos_token_id", "eos_token_id"), tokenizer.eos_token_id)
-    sizes = {"n_embd": 16, "n_head": 2, "n_layer": 2, "n_positions": 64}
-    config = hf.GPT2Config(vocab_size=len(tokenizer), **sizes, **ids, **settings)
-    return hf.GPT2LMHeadModel(config), tokenizer
-
-
-def bert(folder, kind="BertForMaskedLM", **settings):
-    letters = [*string.ascii_lowercase, *"[].,!?"]
-    pieces = ["[PAD]", "the", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters]
-    (folder / "vocab.txt").write_text("\n".join([*pieces, *(f"##{x}" for x in letters)]))
-    tokenizer = hf.BertTokenizer.from_pretrained(folder)
-    sizes = {"hidden_size": 16, "intermediate_size": 24, "max_position_embeddings": 64}
-    sizes |= {"num_attention_heads": 2, "num_hidden_layers": 2, "vocab_size": len(tokenizer)}
-    return getattr(hf, kind)(hf.BertConfig(**sizes, **settings)), tokenizer
-
-
-def t5(folder, **settings):
-    model = spm(CORPUS, 100, pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
-    (folder / "spiece.model").write_bytes(model)
-    vocab = [*pieces_of(model), ("<extra_id_0>", 0.0)]
-    tokenizer = hf.T5Tokenizer(vocab=vocab, extra_ids=1)
-    sizes = {"d_model": 16, "d_kv": 6, "d_ff": 24, "num_heads": 2, "num_layers": 2}
-    sizes |= {"num_decoder_layers": 1, "vocab_size": len(tokenizer) + 3}
-    config = hf.T5Config(decoder_start_token_id=0, **sizes, **settings)
-    model = hf.T5ForConditionalGeneration(config)
-    if settings.get("tie_word_embeddings") is False:
-        model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone())
-    return model, tokenizer
-
-
-def marian(folder, **settings):
-    pieces = set()
-    for side, lines in ("source", ENGLISH), ("target", GERMAN):
-        (folder / f"{side}.spm").write_bytes(model := spm(lines, 50, model_type="bpe"))
-        pieces |= {piece for piece, _ in pieces_of(model)[3:]}
-    in_order = ["</s>", "<unk>", ">>de<<", *sorted(pieces), "<pad>"]
-    (folder / "vocab.json").write_text(json.dumps({x: i for i, x in enumerate(in_order)}))
-    files = (str(folder / name) for name in ("source.spm", "target.spm", "vocab.json"))
-    tokenizer, last = (
-        hf.MarianTokenizer(*files, source_lang="en", target_lang="fr"),
-        len(pieces) + 3,
-    )
-    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 24}
-    config = hf.MarianConfig(
-        **{f"{side}_{name}": n for side in ("encoder", "decoder") for name, n in sizes.items()},
-        **{"vocab_size": last + 1, "pad_token_id": last, "decoder_start_token_id": last},
-        **{"d_model": 16, "activation_function": "swish", "scale_embedding": True, **settings},
-    )
-    return hf.MarianMTModel(config), tokenizer
-
+from transformer.training.inherit import inherited_weights
+from transformer.training.resolve import resolved
 
 CLASSIFIER = {"kind": "BertForSequenceClassification", "id2label": {0: "no", 1: "yes", 2: "eh"}}
 SMALL = {
@@ -108,12 +29,18 @@ SMALL = {
     "bert": (bert, {}),
     "bert, classifier": (bert, CLASSIFIER),
     "bert, headless": (bert, {"kind": "BertModel"}),
+    "bert, unnamed": (bert, {"kind": "BertForSequenceClassification", "type_vocab_size": 1}),
     "t5": (t5, {}),
     "t5, gated": (t5, {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}),
     "marian": (marian, {}),
     "marian, unshared": (marian, {"share_encoder_decoder_embeddings": False}),
 }
-REAL = ["openai-community/gpt2", "google-bert/bert-base-uncased", "google-t5/t5-small"]
+REAL = [
+    "openai-community/gpt2",
+    "google-bert/bert-base-uncased",
+    "google-t5/t5-small",
+    "google/flan-t5-small",
+]
 
 
 @pytest.fixture(scope="module")
@@ -181,9 +108,13 @@ def assert_same_greedy_text(ours, theirs, tokenizer, suppress=False):
         ids = tokenizer(text, return_tensors="pt")
         return theirs.generate(**ids, do_sample=False, num_beams=1, **options)[0]
 
+    def printed(ids):
+        dropped = tokenizer.eos_token_id, tokenizer.pad_token_id
+        return tokenizer.decode([i for i in ids.tolist() if i not in dropped])
+
     for line in ENGLISH:
         if ours.config.task == "language_model":
-            wanted = tokenizer.decode(generate(line, max_new_tokens=16), skip_special_tokens=True)
+            wanted = printed(generate(line, max_new_tokens=16))
             assert line + ours.generate(line, 16, temperature=0) == wanted
         elif ours.config.task == "translation":
             text, v = ours.config.data.source_prefix + line, ours.vocabulary
@@ -193,7 +124,7 @@ def assert_same_greedy_text(ours, theirs, tokenizer, suppress=False):
             wanted = generate(text, max_new_tokens=limit, forced_eos_token_id=v.eos_id, **rules)
             [[found]] = ours.n_best([line], 1, beam_size=1)
             assert found.tokens == wanted[1:-1].tolist()
-            assert found.text == tokenizer.decode(wanted, skip_special_tokens=True)
+            assert found.text == printed(wanted)
         else:
             text = f"[MASK] {line} It is [MASK]."
             ids = tokenizer(text, return_tensors="pt").input_ids
@@ -202,7 +133,7 @@ def assert_same_greedy_text(ours, theirs, tokenizer, suppress=False):
             assert found == tokenizer.convert_ids_to_tokens(wanted)
 
 
-@pytest.mark.parametrize("name", [name for name in SMALL if "headless" not in name])
+@pytest.mark.parametrize("name", [name for name in SMALL if not name.endswith(("less", "named"))])
 def test_logits_match_transformers(name, saved, tmp_path):
     folder, theirs, tokenizer = saved(name)
     assert logit_gap(imported(folder, tmp_path / "run"), theirs, tokenizer) < 1e-4
@@ -211,8 +142,7 @@ def test_logits_match_transformers(name, saved, tmp_path):
 @pytest.mark.parametrize("name", ["gpt2", "bert", "t5", "marian"])
 def test_greedy_text_matches_transformers(name, saved, tmp_path):
     folder, theirs, tokenizer = saved(name)
-    settings = {"decode.extra_length": 0} | ({"data.source_prefix": ""} if name == "t5" else {})
-    ours = imported(folder, tmp_path / "run", **settings)
+    ours = imported(folder, tmp_path / "run", **{"decode.extra_length": 0})
     assert_same_greedy_text(ours, theirs, tokenizer, suppress=True)
 
 
@@ -241,26 +171,125 @@ def test_an_imported_classifier_keeps_its_labels(saved, tmp_path):
     np.testing.assert_allclose(probabilities, logits.softmax(1), atol=1e-5)
 
 
-def test_a_bert_with_no_head_is_imported_with_a_warning(saved, tmp_path, command):
+def test_a_bert_with_no_head_is_recorded_as_such(saved, tmp_path, command):
     status, out, err = command("import", saved("bert, headless")[0], tmp_path / "run")
     assert status == 0 and "has no head" in err and "init_from" in out
+    assert json.loads((tmp_path / "run/run.json").read_text())["headless"] is True
 
 
-@pytest.mark.parametrize("name", ["gpt2", "bert", "t5", "marian"])
-def test_typed_special_tokens_are_ordinary_text(name, saved, tmp_path):
-    folder, _, tokenizer = saved(name)
-    vocabulary = imported(folder, tmp_path / "run").vocabulary
-    special = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id} | {vocabulary.eos_id}
-    texts = [f"{before}{x}" for x in tokenizer.all_special_tokens for before in ("", "a ", "a")]
-    assert not special & {i for ids in vocabulary.encode(texts) for i in ids}
-    assert vocabulary.pieces([vocabulary.eos_id]) == [tokenizer.eos_token or tokenizer.sep_token]
+def test_a_pair_of_texts_gives_the_logits_of_transformers(saved, tmp_path):
+    folder, theirs, tokenizer = saved("bert, classifier")
+    ours, inputs = imported(folder, tmp_path / "run"), tokenizer(*ENGLISH[1:], return_tensors="pt")
+    row = pad(inputs.input_ids.tolist(), 1, inputs.input_ids.shape[1])
+    apply, first = jax.jit(ours.model.apply), np.zeros((1, 1), int)
+    found = apply({"params": ours.params}, Typed(*row, inputs.token_type_ids.numpy()), first)
+    np.testing.assert_allclose(found[:, 0], theirs(**inputs).logits.detach(), atol=1e-4)
+    assert abs(found[:, 0] - theirs(inputs.input_ids).logits.detach().numpy()).max() > 0.01
 
 
-@pytest.mark.parametrize("name", ["gpt2", "bert", "t5"])
-def test_older_tokenizer_files_give_the_same_ids(name, saved, copy_of, tmp_path):
-    (folder := copy_of(name)).joinpath("tokenizer.json").unlink()
-    wanted = saved(name)[2](ENGLISH, add_special_tokens=False).input_ids
-    assert imported(folder, tmp_path / "run").vocabulary.encode(ENGLISH) == wanted
+def test_a_task_with_no_token_types_starts_with_the_first_in_its_positions(saved, tmp_path):
+    folder, theirs, _ = saved("bert")
+    parent = imported(folder, tmp_path / "run")
+    config = resolved(
+        small_config(
+            task="language_model",
+            train__init_from=str(tmp_path / "run"),
+            data__corpus="shakespeare",
+        )
+    )
+    fresh = {"decoder": {"positions": np.zeros((64, 16))}}
+    found = inherited_weights(config, parent.vocabulary, fresh)[0]["decoder"]["positions"]
+    tables = theirs.bert.embeddings
+    wanted = tables.position_embeddings.weight + tables.token_type_embeddings.weight[0]
+    np.testing.assert_allclose(found, wanted.detach(), atol=1e-6)
+    assert not config.model.token_types
+
+
+@pytest.mark.slow
+def test_fine_tuning_keeps_each_label_its_probability_in_any_order(saved, tmp_path, capfd):
+    folder, theirs, tokenizer = saved("bert, classifier")
+    import_model(folder, tmp_path / "parent")
+    rows = [("a " * i + "b " * j, ("no", "yes", "eh")[j]) for i in range(1, 9) for j in range(3)]
+    changes = {"train__steps": 1, "optimizer__learning_rate": 1e-12, "data__dev_size": 2}
+    table, parent = write_table(tmp_path / "a.tsv", rows), str(tmp_path / "parent")
+    config = encoder_config("classification", table, train__init_from=parent, **changes)
+    transformer.train_and_evaluate(config, tmp_path / "run")
+    [found] = transformer.load(tmp_path / "run").stream(ENGLISH[2:])
+    wanted = theirs(**tokenizer(ENGLISH[2], return_tensors="pt")).logits.softmax(1)[0].tolist()
+    assert list(found.probabilities) == ["eh", "no", "yes"]
+    assert found.probabilities == pytest.approx(
+        dict(zip(("no", "yes", "eh"), wanted, strict=True)), abs=1e-5
+    )
+    assert "classifier: eh, no, yes." in capfd.readouterr().err
+
+
+def test_unnamed_labels_can_be_named_on_import(saved, tmp_path, command):
+    folder, theirs, tokenizer = saved("bert, unnamed")
+    assert command("import", folder, tmp_path / "run", '--config.data.labels=["0","1"]')[0] == 0
+    answers = theirs(**tokenizer(ENGLISH, padding=True, return_tensors="pt")).logits.argmax(1)
+    table = write_table(
+        tmp_path / "a.tsv", list(zip(ENGLISH, map(str, answers.tolist()), strict=True))
+    )
+    assert transformer.load(tmp_path / "run").evaluate(data=table)["accuracy"] == 1
+
+
+@pytest.mark.parametrize("labels", ['["a", "b"]', '["yes", "no", "eh"]'])
+def test_labels_in_another_number_or_order_are_refused(labels, saved, tmp_path):
+    with pytest.raises(UserError, match=r'3 outputs, which it calls \["no", "yes", "eh"\]'):
+        import_model(saved("bert, classifier")[0], tmp_path / "run", {"data.labels": labels})
+
+
+@pytest.mark.parametrize("problem", [None, "regression"])
+def test_a_model_with_one_output_is_refused_as_a_scorer(problem, copy_of, tmp_path, command):
+    edit_config(folder := copy_of("bert, classifier"), id2label={0: "x"}, problem_type=problem)
+    status, _, err = command("import", folder, tmp_path / "run")
+    assert status == 2 and "has one output, so it gives a score" in err and "data.labels" not in err
+
+
+def test_a_gpt2_with_its_own_start_token_keeps_line_breaks_and_special_tokens(tmp_path):
+    (folder := tmp_path / "checkpoint").mkdir()
+    torch.manual_seed(0)
+    theirs, tokenizer = gpt2(folder, initializer_range=0.5)
+    own = {"bos_token": "<|start|>", "pad_token": "<|pad|>", "extra_special_tokens": ["<bot>"]}
+    tokenizer.add_special_tokens(own)
+    theirs.eval().resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    theirs.config.bos_token_id = theirs.generation_config.bos_token_id = tokenizer.bos_token_id
+    theirs.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    ours, text = imported(folder, tmp_path / "run"), "Is it?<|endoftext|>\n\n<bot> it is \nno\n"
+    assert ours.encode_prompt(text) == tokenizer(text).input_ids
+    assert ours.encode_prompt("") == [tokenizer.bos_token_id]
+    ids = torch.tensor([[tokenizer.eos_token_id, *tokenizer(text).input_ids]])
+    wanted = -theirs(ids, labels=ids).loss.item() * (ids.shape[1] - 1)
+    assert sum(ours.score(text.splitlines())) == pytest.approx(wanted, rel=1e-5)
+    drawn = tokenizer("a<bot><|pad|>\nb<|start|><|endoftext|>c").input_ids
+    ours.draws = lambda *_: iter(drawn)
+    assert ours.generate("Is") == "a<bot>\nb<|start|>"
+
+
+def test_generation_stops_at_each_end_token_of_the_checkpoint(copy_of, tmp_path):
+    edit_json((folder := copy_of("gpt2")) / "generation_config.json", eos_token_id=[0, 1])
+    ours = imported(folder, tmp_path / "run")
+    ours.draws = lambda *_: iter(ours.vocabulary.encode(["it is!no"])[0])
+    assert ours.vocabulary.pieces([1]) == ["!"] and ours.generate("Is") == "it is"
+
+
+def test_a_translator_takes_its_beams_and_bans_from_the_checkpoint(copy_of, tmp_path, capfd):
+    settings = {"num_beams": 6, "bad_words_ids": [[7]], "no_repeat_ngram_size": 3}
+    edit_json(path := copy_of("marian") / "generation_config.json", **settings)
+    ours = imported(path.parent, tmp_path / "run")
+    assert ours.config.decode.beam_size == 6 and 7 in ours.vocabulary.unwritable
+    assert "no_repeat_ngram_size=3" in capfd.readouterr().err
+    edit_json(path, forced_bos_token_id=2)
+    with pytest.raises(UserError, match="forced_bos_token_id"):
+        import_model(path.parent, tmp_path / "other")
+
+
+def test_a_marian_with_learned_positions_is_refused(copy_of, tmp_path):
+    tensors = load_file(path := copy_of("marian") / "model.safetensors")
+    save_file(tensors | {"model.encoder.embed_positions.weight": np.ones((9, 16))}, path)
+    with pytest.raises(UserError, match="learned positions"):
+        import_model(path.parent, tmp_path / "run")
 
 
 def test_marian_takes_a_language_code_and_its_own_languages(saved, tmp_path, command):
@@ -272,11 +301,47 @@ def test_marian_takes_a_language_code_and_its_own_languages(saved, tmp_path, com
     assert status == 2 and "--data" in err
 
 
-def test_the_prefix_of_t5_follows_its_languages(saved, tmp_path):
-    data = import_model(saved("t5")[0], tmp_path / "de").data
-    assert (data.source_prefix, data.corpus) == ("translate English to German: ", "wmt14")
-    data = import_model(saved("t5")[0], tmp_path / "fr", {"data.target_lang": "fr"}).data
-    assert data.source_prefix == "translate English to French: " and data.train is None
+TO_GERMAN = "translate English to German: "
+T5_TASKS = {"task_specific_params": {"translation_en_to_de": {"prefix": TO_GERMAN}}}
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "asked", "prefix", "corpus"),
+    [
+        ("t5", T5_TASKS, {}, TO_GERMAN, "wmt14"),
+        ("t5", T5_TASKS, {"data.source_prefix": ""}, "", ""),
+        ("t5", {}, {}, "", ""),
+        ("t5, gated", T5_TASKS, {}, "", ""),  # As Flan-T5 is.
+        ("t5, gated", {}, {"data.target_lang": "fr"}, "translate English to French: ", ""),
+    ],
+)
+def test_t5_has_a_prefix_only_where_one_is_asked_for(
+    name, settings, asked, prefix, corpus, copy_of, tmp_path, capfd
+):
+    edit_config(folder := copy_of(name), **settings)
+    data = import_model(folder, tmp_path / "run", asked).data
+    assert (data.source_prefix, data.corpus) == (prefix, corpus)
+    assert (f"{prefix!r} goes before" in capfd.readouterr().err) == bool(prefix)
+
+
+def test_the_default_prefix_of_t5_is_handed_on_only_to_translations(copy_of, tmp_path, capfd):
+    edit_config(folder := copy_of("t5"), **T5_TASKS)
+    parent = imported(folder, tmp_path / "run")
+    for language, lines in ("en", ENGLISH), ("de", GERMAN):
+        (tmp_path / f"train.{language}").write_text("\n".join(lines))
+    table = write_table(tmp_path / "a.tsv", [("Say no.", "no")], ("input", "output"))
+
+    def prefix(files, **changes):
+        fields = {"train.init_from": str(tmp_path / "run"), "data.train": str(files)} | changes
+        config = resolved(with_changes(default_config(), fields))
+        capfd.readouterr()
+        inherited_weights(config, parent.vocabulary, {})
+        return config.data.source_prefix, "Sources get no prefix" in capfd.readouterr().err
+
+    assert prefix(tmp_path / "train") == (TO_GERMAN, False)
+    assert prefix(tmp_path / "train", **{"data.source_prefix": ""}) == ("", True)
+    assert prefix(table) == ("", True)
+    assert prefix(table, **{"data.target_lang": "de"}) == (TO_GERMAN, False)
 
 
 def test_shards_in_bfloat16_are_read(saved, copy_of, tmp_path):
@@ -288,8 +353,7 @@ def test_shards_in_bfloat16_are_read(saved, copy_of, tmp_path):
 
 
 def edit_config(folder, **settings):
-    path = folder / "config.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+    edit_json(folder / "config.json", **settings)
 
 
 def drop_weight(folder):
@@ -336,6 +400,13 @@ def test_nothing_is_written_over(saved, tmp_path):
         import_model(folder, tmp_path / "other", {"model.norm": "post"})
     shutil.move(tmp_path / "run/checkpoints/1", tmp_path / "run/checkpoints/1.partial")
     assert imported(folder, tmp_path / "run").origin.steps == (1,)
+
+
+def test_an_import_that_was_killed_at_its_first_file_can_be_run_again(saved, tmp_path):
+    for name in ".lock", ".run.json.0a1b2c3d.partial":
+        (tmp_path / name).touch()
+    assert imported(saved("gpt2")[0], tmp_path).origin.steps == (1,)
+    assert not list(tmp_path.glob("*.partial"))
 
 
 def test_a_name_that_the_hub_does_not_give_is_explained(tmp_path, monkeypatch, command):

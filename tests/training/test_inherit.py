@@ -3,15 +3,19 @@
 import json
 import shutil
 
+import jax
+import numpy as np
 import pytest
 
 import transformer
 from tests.support import assert_trees_close, small_config
-from tests.tasks.encoders import EXAMPLES, encoder_config, write_table
+from tests.tasks.encoders import encoder_config, write_table
 from transformer.config import with_changes
 from transformer.errors import UserError
+from transformer.runs.folder import RunFolder
 from transformer.sweeps import grid, variants
 from transformer.sweeps.trials import plan
+from transformer.training.inherit import inherited_weights, matching_rows, replaced
 from transformer.training.resolve import resolved
 
 STILL = {"optimizer__learning_rate": 1e-12, "train__steps": 1}  # The weights stay as they start.
@@ -45,14 +49,48 @@ def test_a_new_task_takes_the_architecture_vocabulary_and_named_step(classifier,
         assert_trees_close(classifier.params[part], parent.params[part], atol=1e-9)
 
 
-@pytest.mark.parametrize("renamed", [False, True])
-def test_a_head_is_kept_only_for_the_same_labels(renamed, classifier, tmp_path):
-    rows = [(text, label + "s" * renamed) for text, label in EXAMPLES]
-    changes = {"train__init_from": str(classifier.origin.folder), "seed": 1, **STILL}
-    config = encoder_config("classification", write_table(tmp_path / "a.tsv", rows), **changes)
-    child = trained(config, tmp_path / "run")
-    gap = abs(child.params["classifier"]["labels"] - classifier.params["classifier"]["labels"])
-    assert (gap.max() > 1e-3) == renamed
+def with_labels(parent, folder, labels):
+    """Returns the classifier's head for these labels, from a fresh one that is all zeros."""
+    changes = {"train__init_from": str(parent.origin.folder), "data__labels": json.dumps(labels)}
+    config = resolved(encoder_config("classification", write_table(folder / "a.tsv"), **changes))
+    fresh = jax.tree.map(np.zeros_like, parent.params["classifier"])
+    fresh |= {x: np.zeros((len(labels), *fresh[x].shape[1:])) for x in ("labels", "bias")}
+    return inherited_weights(config, parent.vocabulary, {"classifier": fresh})[0]["classifier"]
+
+
+def test_the_rows_of_a_head_follow_their_labels(classifier, tmp_path, capfd):
+    old, (first, second, *_) = classifier.params["classifier"], classifier.labels
+    head = with_labels(classifier, tmp_path, [second.upper(), "other", first])
+    np.testing.assert_array_equal(head["w"], old["w"])
+    for name in "labels", "bias":
+        np.testing.assert_array_equal(head[name], [old[name][1], 0 * old[name][0], old[name][0]])
+    log = capfd.readouterr().err
+    assert f"{second.upper()} (was {second}), {first}. New, with random weights: other." in log
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rows"),
+    [
+        (["yes", "no", "maybe"], ["no", "yes"], {0: 1, 1: 0}),
+        (["LABEL_0", "LABEL_1"], ["0", "1", "2"], {0: 0, 1: 1}),
+        ([f"LABEL_{i}" for i in range(11)], ["1", "10", "2"], {0: 1, 1: 10, 2: 2}),
+        (["LABEL_0", "LABEL_1"], ["1", "2"], {}),
+        (["LABEL_0", "LABEL_1"], ["bad", "good"], {}),
+        (["a", "A"], ["A", "b"], {0: 1}),
+    ],
+)
+def test_labels_are_matched_by_name(old, new, rows):
+    assert matching_rows(old, new) == rows
+
+
+def test_pairs_add_token_types_to_a_parent_that_has_none(classifier, table, capfd):
+    changes = {"train__init_from": str(classifier.origin.folder), "model__token_types": True}
+    config = resolved(asked := encoder_config("classification", table, **changes))
+    assert config.model.token_types and "model.token_types" not in replaced(asked, config)
+    params, _ = inherited_weights(config, classifier.vocabulary, {"token_types": np.zeros((2, 4))})
+    assert (
+        not params["token_types"].any() and "New weights in: token_types." in capfd.readouterr().err
+    )
 
 
 def test_it_resumes_with_the_parent_gone(run_copy, table, tmp_path):
@@ -111,3 +149,15 @@ def test_a_prefix_is_handed_on_only_for_the_same_languages(run_copy, table):
         resolved(config)
     config.data.source_prefix = "to French: "
     assert resolved(config).data.source_prefix == "to French: "
+    config.data.source_prefix = ""
+    assert resolved(config).data.source_prefix == ""
+
+
+def test_a_released_run_resumes_with_the_prefix_that_it_inherited(run_copy):
+    saved = json.loads((run_copy / "config.json").read_bytes())
+    saved["data"]["source_prefix"] = "to English: "
+    del saved["data"]["reader_version"]
+    (run_copy / "config.json").write_text(json.dumps(saved))
+    for given in None, "":
+        config = small_config(train__init_from="gone", data__source_prefix=given)
+        assert resolved(config, RunFolder(run_copy)).data.source_prefix == "to English: "

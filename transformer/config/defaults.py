@@ -28,7 +28,7 @@ def default_config() -> ConfigDict:
     data.dev_size = 1000  # At most a tenth of the corpus.
     data.source_lang = placeholder(str)  # Unset: the corpus's own, and en for your files.
     data.target_lang = placeholder(str)  # Unset: the corpus's own, and de for your files.
-    data.source_prefix = ""  # Put before every source, as T5's tasks are.
+    data.source_prefix = placeholder(str)  # Put before every source. Unset: the parent's, or none.
     # A table's columns, by name or from 1, where its header leaves doubt: "2,1", "title+body,tag".
     data.columns = placeholder(str)
     data.format = placeholder(str)  # text, tsv, csv, jsonl or parquet. Unset: by the extension.

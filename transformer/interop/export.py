@@ -1,27 +1,26 @@
 """A translator as a folder that another toolkit runs. Writing one needs no PyTorch."""
 
+import contextlib
 import importlib.util
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from transformer.config import default_config
 from transformer.console import log
 from transformer.errors import nearest, require
 from transformer.interop.exports import huggingface
-from transformer.models.transformer import Transformer
+from transformer.interop.exports.known import check_known
 from transformer.paths import local_path
 from transformer.runs.files import PARTIAL
 from transformer.tasks.translation.translator import Translator
 
 QUANTIZATIONS = ("float32", "int8")
-# The fields that both exporters express, refuse or can ignore. One added to the model is not here.
-KNOWN = """
-    vocab_size d_model d_ff num_heads d_key d_value encoder_layers decoder_layers dropout
-    attention_dropout norm norm_kind norm_epsilon positions max_positions activation gated
-    tie_embeddings scale_embeddings embedding_norm attention_bias feed_forward_bias output_bias
-    token_types dtype kernels remat
+# An export is written in a hidden folder, which is renamed once it is whole and then emptied.
+WRITING, MOVING = ".export.", f".export.whole{PARTIAL}"
+FILES = """
+    README.md config.json generation_config.json model.bin model.safetensors shared_vocabulary.json
+    source.spm target.spm tokenizer.json tokenizer_config.json vocab.json vocabulary.model
 """.split()  # noqa: SIM905
 
 
@@ -48,28 +47,40 @@ def export_huggingface(translator: Translator, folder: str | Path) -> None:
         huggingface.write(translator, partial)
 
 
-@contextmanager
+@contextlib.contextmanager
 def _exporting(translator: Translator, folder: Path) -> Iterator[Path]:
-    """A place to write, whose files move to `folder` once all of them are whole."""
+    """Yields a place to write, whose files move to `folder` once all of them are whole."""
     require(isinstance(translator, Translator), "Only a translation run can be exported.")
     require(not translator.others, "An ensemble cannot be exported. Export one run at a time.")
-    architecture = translator.config.model.architecture
+    check_known(translator)
+    _clear(folder)
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    partial = Path(tempfile.mkdtemp(PARTIAL, WRITING, folder))
+    try:
+        yield partial
+    except BaseException:
+        shutil.rmtree(partial)
+        for path in created:
+            path.rmdir()
+        raise
+    whole = partial.rename(folder / MOVING)
+    for file in list(whole.iterdir()):
+        file.rename(folder / file.name)
+    whole.rmdir()
+    if prefix := translator.config.data.source_prefix:
+        log.info(f"The `translate` of its README.md puts {prefix!r} before every source.")
+
+
+def _clear(folder: Path) -> None:
+    """Removes what a killed export left. Refuses a folder that holds anything else."""
+    hidden = list(folder.glob(f"{WRITING}*{PARTIAL}"))
+    moved = [folder / name for name in FILES] if folder / MOVING in hidden else []
     require(
-        isinstance(translator.model, Transformer),
-        f"Only a Transformer can be exported, not model.architecture={architecture}.",
-    )
-    for name, value in vars(translator.model.config).items():
-        usable = name in KNOWN or value == default_config().model[name]
-        require(usable, f"No format can express model.{name}={value}.")
-    require(
-        not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),
+        not folder.exists() or (folder.is_dir() and set(folder.iterdir()) <= {*hidden, *moved}),
         f"{folder} already exists, and is not an empty folder. Choose another, or remove it.",
     )
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    with tempfile.TemporaryDirectory(PARTIAL, ".export.", existing) as partial:
-        yield Path(partial)
-        folder.mkdir(parents=True, exist_ok=True)
-        for file in Path(partial).iterdir():
-            file.rename(folder / file.name)
-    if prefix := translator.config.data.source_prefix:
-        log.warning(f"Put {prefix!r} before every source, as the export's README.md does.")
+    for file in moved:
+        file.unlink(missing_ok=True)
+    for path in hidden:
+        shutil.rmtree(path)

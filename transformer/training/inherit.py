@@ -1,9 +1,12 @@
 """Fine-tuning: what a run takes from the one that `train.init_from` names."""
 
+import glob
+import json
 import shlex
 from typing import Any
 
 import jax
+import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.config import default_config, differences, flatten, override
@@ -17,6 +20,7 @@ from transformer.runs.loading import read_weights, split_run
 
 # What stands in for a part that a parent lacks.
 COUNTERPARTS = {"encoder": "decoder", "decoder": "encoder", "source": "target", "target": "source"}
+T5_PREFIX = "translate English to German: "  # What an imported T5 has when nobody asks for another.
 
 
 def parent(config: ConfigDict) -> RunFolder:
@@ -42,9 +46,12 @@ def take_architecture(config: ConfigDict, source: ConfigDict) -> None:
         source.model.architecture != "ngram",
         f"{config.train.init_from} is counted, so it has no weights to start from.",
     )
+    wants_types = config.model.token_types  # A table of zeros can be added to any parent.
     for name, value in flatten(source).items():
         if is_fixed(name):
             override(config, name, value)
+    is_encoder = config.task in TASKS and TASKS[config.task].stacks == ("encoder",)
+    config.model.token_types = wants_types or (is_encoder and source.model.token_types)
     if config.task != source.task and len(stacks := TASKS[source.task].stacks) == 1:
         layers = source.model[f"{stacks[0]}_layers"]
         config.model.encoder_layers = config.model.decoder_layers = layers
@@ -53,23 +60,34 @@ def take_architecture(config: ConfigDict, source: ConfigDict) -> None:
 
 
 def take_languages(config: ConfigDict, source: ConfigDict) -> None:
-    """For the user's own files, where they name none."""
-    data = config.data
-    if _alike(config, source) and data.train and not (data.source_lang or data.target_lang):
-        data.source_lang, data.target_lang = source.data.source_lang, source.data.target_lang
+    """Gives the user's own files the parent's languages, where the config names none.
 
-
-def take_prefix(config: ConfigDict, source: ConfigDict) -> None:
-    """Once the languages are known, since a prefix may name them."""
+    Such files may hold any task. So an imported T5's default prefix is handed on only to files
+    whose names show the languages that it speaks of.
+    """
     data, theirs = config.data, source.data
-    if _alike(config, source) and theirs.source_prefix and not data.source_prefix:
+    if _alike(config, source) and data.train and not (data.source_lang or data.target_lang):
+        data.source_lang, data.target_lang = theirs.source_lang, theirs.target_lang
+        is_default = theirs.source_prefix == T5_PREFIX and _is_import(source)
+        if is_default and data.source_prefix is None and not _is_named_by_language(data):
+            data.source_prefix = ""
+
+
+def take_prefix(config: ConfigDict, source: ConfigDict | None) -> None:
+    """Gives an unset prefix the parent's, or none. It may name the languages, which come first."""
+    data = config.data
+    # A run that began under reader_version 1 took its parent's prefix even when given "".
+    is_unset = data.source_prefix is None or (data.reader_version == 1 and not data.source_prefix)
+    if is_unset and source and _alike(config, source) and source.data.source_prefix:
+        theirs = source.data
         require(
             (data.source_lang, data.target_lang) == (theirs.source_lang, theirs.target_lang),
             f"The prefix of {config.train.init_from}, {theirs.source_prefix!r}, is for "
             f"{theirs.source_lang} to {theirs.target_lang}. Set data.source_prefix to one for "
-            f"{data.source_lang} to {data.target_lang}.",
+            f'{data.source_lang} to {data.target_lang}, or to "" for none.',
         )
         data.source_prefix = theirs.source_prefix
+    data.source_prefix = data.source_prefix or ""
 
 
 def replaced(asked: ConfigDict, config: ConfigDict) -> list[str]:
@@ -90,9 +108,19 @@ def inherited_weights(
 ) -> tuple[Any, dict[str, Any]]:
     """The parent's weights, and where they came from. What it lacks stays as in `fresh`."""
     folder, checkpoint = parent(config), split_run(config.train.init_from)[1]
-    steps, weights = read_weights(folder, checkpoint, meaning(folder.config(), vocabulary))
-    if config.data.labels != folder.config().data.labels:  # The old classifier means other things.
-        weights.pop("classifier", None)
+    source = folder.config()
+    steps, weights = read_weights(folder, checkpoint, meaning(source, vocabulary))
+    if "classifier" in weights and "classifier" in fresh:
+        _match_labels(weights["classifier"], fresh["classifier"], source.data, config.data)
+    if (
+        "token_types" in weights
+        and "token_types" not in fresh
+        and "positions" in weights["encoder"]
+    ):
+        # All text is now of the first type, which so becomes a part of every position.
+        weights["encoder"]["positions"] = (
+            weights["encoder"]["positions"] + weights["token_types"][0]
+        )
     known, new = {_name(path): x for path, x in jax.tree.leaves_with_path(weights)}, []
 
     def take(path: tuple[Any, ...], x: Any) -> Any:
@@ -100,7 +128,7 @@ def inherited_weights(
         other = "/".join(COUNTERPARTS.get(part, part) for part in name.split("/"))
         found = known.get(name, known.get(other))
         if found is None or found.shape != x.shape:
-            new.append(name.rpartition("/")[0])
+            new.append(name.rpartition("/")[0] or name)
             return x
         return found
 
@@ -110,7 +138,62 @@ def inherited_weights(
         f"{', '.join(map(str, steps))}."
         + (f" New weights in: {', '.join(dict.fromkeys(new))}." if new else "")
     )
+    _log_prefix(config, source)
     return params, {"run": str(folder.path.absolute()), "steps": list(steps)}
+
+
+def _match_labels(head: Any, fresh: Any, theirs: ConfigDict, data: ConfigDict) -> None:
+    """Gives the parent's head a row for each new label: its row of that name, or a fresh one."""
+    old, new = json.loads(theirs.labels), json.loads(data.labels)
+    rows = matching_rows(old, new)
+    for name in "labels", "bias":
+        table = np.array(fresh[name])
+        table[list(rows)] = head[name][list(rows.values())]
+        head[name] = table
+    kept = [new[i] if new[i] == old[j] else f"{new[i]} (was {old[j]})" for i, j in rows.items()]
+    fates = {
+        "Kept from the parent's classifier": kept,
+        "New, with random weights": [label for i, label in enumerate(new) if i not in rows],
+        "Left out": [label for j, label in enumerate(old) if j not in rows.values()],
+    }
+    lists = (f"{fate}: {', '.join(labels)}." for fate, labels in fates.items() if labels)
+    log.info(f"Labels are matched by name. {' '.join(lists)}")
+
+
+def matching_rows(old: list[str], new: list[str]) -> dict[int, int]:
+    """Returns the index in `old` of each index in `new` whose label has the same name.
+
+    Case counts only where it tells two labels apart. transformers calls an unnamed output LABEL_0,
+    which is the label 0, unless the labels are counted from 1.
+    """
+    keys = [[label.casefold() for label in labels] for labels in (old, new)]
+    numbers = [[label.removeprefix("label_") for label in labels] for labels in keys]
+    if all("0" in labels for labels in numbers) or set(numbers[1]) <= set(numbers[0]):
+        keys = numbers
+    if all(len(set(labels)) == len(labels) for labels in keys):
+        old, new = keys
+    rows = {label: j for j, label in enumerate(old)}
+    return {i: rows[label] for i, label in enumerate(new) if label in rows}
+
+
+def _log_prefix(config: ConfigDict, source: ConfigDict) -> None:
+    if prefix := config.data.source_prefix:
+        log.info(f'{prefix!r} goes before every source. --config.data.source_prefix="" clears it.')
+    elif source.data.source_prefix and _alike(config, source):
+        log.info(
+            f"Sources get no prefix. Set data.source_prefix to {source.data.source_prefix!r} to "
+            "keep the parent's."
+        )
+
+
+def _is_import(config: ConfigDict) -> bool:
+    return config.data.tokenizer == "imported" and not config.train.init_from
+
+
+def _is_named_by_language(data: ConfigDict) -> bool:
+    """Whether the training files are such as corpus/train.en and corpus/train.de."""
+    prefixes = map(local_path, data.train.split(","))
+    return all(any(x.parent.glob(f"{glob.escape(x.name)}.{data.target_lang}*")) for x in prefixes)
 
 
 def _alike(config: ConfigDict, source: ConfigDict) -> bool:

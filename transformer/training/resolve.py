@@ -24,8 +24,7 @@ def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
         inherit.take_languages(config, source)
     validate(config)
     find_task(config.task).resolve(config.data)
-    if source:
-        inherit.take_prefix(config, source)
+    inherit.take_prefix(config, source)
     model, optimizer = config.model, config.optimizer
     model.token_types |= bool(config.data.text_pairs)
     model.update(derived_sizes(config))

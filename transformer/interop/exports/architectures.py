@@ -9,7 +9,6 @@ import jax
 import numpy as np
 from flax import linen as nn
 
-from transformer.console import log
 from transformer.errors import require
 from transformer.interop.exports import weights
 from transformer.interop.exports.weights import Params
@@ -82,11 +81,11 @@ def _bart(params: Params, c: ModelConfig, rows: int) -> tuple[Settings, Tensors]
     _needs(c, norm_kind="layer", norm_epsilon=1e-5, gated=False)
     _needs(c, d_key=min(c.d_key, size), d_value=min(c.d_value, size))
     kind, name, unused = BART_FAMILY[c.norm, c.embedding_norm]
-    if kind == "marian" and c.positions == "learned":
-        log.warning(
-            "This export has model.positions=learned. transformers loads them, but Marian's "
-            "save_pretrained leaves them out: a copy saved from there will translate wrongly."
-        )
+    require(
+        kind != "marian" or c.positions != "learned",
+        "With model.norm=post, transformers keeps model.positions=learned only in BART, which "
+        f"needs model.embedding_norm=True: Marian drops them when it is saved. {INSTEAD}",
+    )
     settings = {
         "model_type": kind,
         "architectures": [name],
@@ -154,7 +153,7 @@ def _t5(params: Params, c: ModelConfig) -> tuple[Settings, Tensors]:
         "relative_attention_num_buckets": RELATIVE_BUCKETS,
         "relative_attention_max_distance": RELATIVE_REACH,
         "layer_norm_epsilon": c.norm_epsilon,
-        "feed_forward_proj": "gated-" * c.gated + ACTIVATIONS[c.activation],
+        "feed_forward_proj": ("gated-" if c.gated else "") + ACTIVATIONS[c.activation],
         "dense_act_fn": ACTIVATIONS[c.activation],
         "tie_word_embeddings": c.tie_embeddings,
         "dropout_rate": c.dropout,

@@ -9,7 +9,8 @@ from ctranslate2 import specs
 
 from transformer.data import subwords
 from transformer.interop.exports import weights
-from transformer.interop.exports.tokenizer import write_tokenizer
+from transformer.interop.exports.readme import write_readme
+from transformer.interop.exports.tokenizer import unknown_piece, unprinted, write_tokenizer
 from transformer.interop.exports.weights import Linear, Params
 from transformer.models.config import ModelConfig
 from transformer.models.positions import RELATIVE_REACH
@@ -23,65 +24,68 @@ ACTIVATIONS = {
 }
 NEVER = -1e4  # A logit's bias that no model overcomes, and that float16 holds.
 
-README = """\
-Run this in the model's folder:
-
-```python
+SEARCH = """\
 import ctranslate2
 {tokenizer}
 model = ctranslate2.Translator(".")
 
 
-def translate(lines, beam_size={decode.beam_size}):
-    sources = [split({prefix!r} + line) for line in lines]
+def search(sources, beam_size):
+    inputs = [split(source) for source in sources]
+    longest = max(map(len, inputs))
+    if longest > {max_input}:
+        raise ValueError("A source has over {max_input} tokens. Split it.")
     results = model.translate_batch(
-        sources,
+        inputs,
         max_batch_size=64,
         beam_size=beam_size,
         length_penalty={decode.length_penalty},
         max_input_length=0,
-        max_decoding_length=max(map(len, sources)) + {decode.extra_length},
+        max_decoding_length=min(longest + {decode.extra_length}, {max_output} - 1),
     )
     return [join(result.hypotheses[0]) for result in results]
-```
 """
 SENTENCEPIECE = f"""\
 import sentencepiece
-import unicodedata
 
 subwords = sentencepiece.SentencePieceProcessor(model_file="{subwords.FILE}")
-split = lambda line: subwords.encode(unicodedata.normalize("NFC", line), out_type=str)
+split = lambda text: subwords.encode(text, out_type=str)
 join = subwords.decode"""
 AUTO_TOKENIZER = """\
 import transformers
 
 tokenizer = transformers.AutoTokenizer.from_pretrained(".")
-split = lambda line: tokenizer.convert_ids_to_tokens(tokenizer.encode(line)[:-1])
+split = lambda text: tokenizer.convert_ids_to_tokens(tokenizer.encode(text)[:-1])
 join = lambda pieces: tokenizer.decode(
-    tokenizer.convert_tokens_to_ids(pieces), skip_special_tokens=True
+    [i for i in tokenizer.convert_tokens_to_ids(pieces) if i not in {unprinted}]
 )"""
 
 
 def write(translator: Translator, folder: Path, quantization: str) -> None:
-    vocabulary, config = translator.vocabulary, translator.config
-    if isinstance(vocabulary, subwords.Subwords):
+    vocabulary = translator.vocabulary
+    if type(vocabulary) is subwords.Subwords:
         (folder / subwords.FILE).write_bytes(vocabulary.files()[subwords.FILE])
-        tokenizer = SENTENCEPIECE
+        tokenizer, is_prepared = SENTENCEPIECE, False
     else:
-        write_tokenizer(translator, folder)
-        tokenizer = AUTO_TOKENIZER
+        is_prepared = write_tokenizer(translator, folder)
+        tokenizer = AUTO_TOKENIZER.format(unprinted=unprinted(vocabulary))
     spec = _model(translator)
     pieces = vocabulary.pieces(range(vocabulary.size))
     spec.register_source_vocabulary(pieces)
     spec.register_target_vocabulary(pieces)
     spec.config.bos_token = spec.config.decoder_start_token = pieces[vocabulary.bos_id]
     spec.config.eos_token, spec.config.add_source_eos = pieces[vocabulary.eos_id], True
+    spec.config.unk_token = unknown_piece(vocabulary) or spec.config.unk_token
     spec.validate()
     spec.optimize(quantization)
     spec.save(str(folder))
-    prefix = config.data.source_prefix
-    readme = README.format(tokenizer=tokenizer, decode=config.decode, prefix=prefix)
-    (folder / "README.md").write_text(readme, "utf-8")
+    code = SEARCH.format(
+        tokenizer=tokenizer,
+        decode=translator.config.decode,
+        max_input=translator.max_input,
+        max_output=weights.longest_output(translator),
+    )
+    write_readme(translator, folder, code, is_prepared=is_prepared)
 
 
 def _model(translator: Translator) -> Any:

@@ -6,33 +6,32 @@ import numpy as np
 from safetensors.numpy import save
 
 from transformer.interop.exports import architectures, weights
-from transformer.interop.exports.tokenizer import write_tokenizer
+from transformer.interop.exports.readme import write_readme
+from transformer.interop.exports.tokenizer import unprinted, write_tokenizer
 from transformer.runs.files import write_json
 from transformer.tasks.translation.translator import Translator
 
-README = """\
-Run this in the model's folder:
-
-```python
+SEARCH = """\
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 model = AutoModelForSeq2SeqLM.from_pretrained(".")
 tokenizer = AutoTokenizer.from_pretrained(".")
 
 
-def translate(lines, beam_size={decode.beam_size}):
-    sources = tokenizer([{prefix!r} + line for line in lines], padding=True, return_tensors="pt")
-    limit = sources.input_ids.shape[1] + 1 + {decode.extra_length}
-    outputs = model.generate(**sources, num_beams=beam_size, max_length=limit)
-    texts = tokenizer.batch_decode(outputs, skip_special_tokens=True)
-    return [text if line.strip() else "" for line, text in zip(lines, texts)]
-```
+def search(sources, beam_size):
+    inputs = tokenizer(sources, padding=True, return_tensors="pt")
+    longest = inputs.input_ids.shape[1]
+    if longest > {max_input} + 1:
+        raise ValueError("A source has over {max_input} tokens. Split it.")
+    limit = min(longest + {extra_length}, {max_output})
+    outputs = model.generate(**inputs, num_beams=beam_size, max_length=1 + limit).tolist()
+    return [tokenizer.decode([i for i in ids[1:] if i not in {unprinted}]) for ids in outputs]
 """
 
 
 def write(translator: Translator, folder: Path) -> None:
     vocabulary, config = translator.vocabulary, translator.config
-    write_tokenizer(translator, folder)
+    is_prepared = write_tokenizer(translator, folder)
     settings, tensors = architectures.convert(translator)
     ids = {
         "pad_token_id": vocabulary.pad_id,
@@ -53,5 +52,10 @@ def write(translator: Translator, folder: Path) -> None:
     write_json(folder / "generation_config.json", ids | search)
     tensors = {name: np.ascontiguousarray(x) for name, x in tensors.items()}
     (folder / "model.safetensors").write_bytes(save(tensors, metadata={"format": "pt"}))
-    readme = README.format(decode=config.decode, prefix=config.data.source_prefix)
-    (folder / "README.md").write_text(readme, "utf-8")
+    code = SEARCH.format(
+        max_input=translator.max_input,
+        max_output=weights.longest_output(translator),
+        extra_length=config.decode.extra_length,
+        unprinted=unprinted(vocabulary),
+    )
+    write_readme(translator, folder, code, is_prepared=is_prepared)

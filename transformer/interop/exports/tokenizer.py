@@ -2,54 +2,99 @@
 
 import base64
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer, decoders, models, normalizers, processors
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, processors
 
 from transformer.data import imported
+from transformer.data.preparation import LOWERCASE, substitutions
 from transformer.data.subwords import RESERVED, Subwords
+from transformer.data.vocabulary import Vocabulary
 from transformer.errors import require
 from transformer.runs.files import write_json
 from transformer.tasks.translation.translator import Translator
 
 SPACE, UNKNOWN = "▁", "<unk>"
+FINAL_SIGMA = (
+    r"(?<=\p{Cased})Σ(?!\p{Cased})",
+    "ς",
+)  # As `str.lower` does, and `tokenizers` does not.
 
 
-def write_tokenizer(translator: Translator, folder: Path) -> None:
-    v = translator.vocabulary
+def write_tokenizer(translator: Translator, folder: Path) -> bool:
+    """Writes the files of `AutoTokenizer`. Returns whether it prepares text as the run does.
+
+    Marian's class has no place for the rules, and a prefix must stay clear of them.
+    """
+    v, data = translator.vocabulary, translator.config.data
     require(
-        isinstance(v, Subwords | imported.Imported),
-        f"Only subwords are exported, and data.tokenizer is {translator.config.data.tokenizer}. "
+        type(v) in (Subwords, imported.Imported),
+        f"Only subwords are exported, and data.tokenizer is {data.tokenizer}. "
         "Train with data.tokenizer=bpe.",
     )
     pad, bos, eos = v.pieces([v.pad_id, v.bos_id, v.eos_id])
-    special = {"pad_token": pad, "bos_token": bos, "eos_token": eos, "unk_token": UNKNOWN}
+    special = {"pad_token": pad, "bos_token": bos, "eos_token": eos, "unk_token": unknown_piece(v)}
+    saved = json.loads(v.files()[imported.FILE]) if isinstance(v, imported.Imported) else {}
     settings = {
         "model_input_names": ["input_ids", "attention_mask"],
         "model_max_length": translator.max_input + 1,
         "clean_up_tokenization_spaces": False,
-        "split_special_tokens": True,  # "</s>" in a sentence is ordinary text.
+        # In our own subwords, "</s>" in a sentence is ordinary text.
+        "split_special_tokens": saved.get("split_special_tokens", True),
     }
-    saved = {} if isinstance(v, Subwords) else json.loads(v.files()[imported.FILE])
     if "pieces" in saved:
         _write_marian(saved, folder)
-        languages = {name: translator.config.data[name] for name in ("source_lang", "target_lang")}
-        settings |= {"tokenizer_class": "MarianTokenizer", **languages}
+        added = {saved["pieces"].index(x["content"]): x for x in saved.get("added_tokens", ())}
+        settings |= {name: data[name] for name in ("source_lang", "target_lang")}
+        settings |= {"tokenizer_class": "MarianTokenizer", "added_tokens_decoder": added}
     else:
-        tokenizer = (
-            Tokenizer.from_str(json.dumps(saved["tokenizer"]))
-            if saved
-            else _byte_pairs(v.pieces(range(v.size)))
-        )
-        tokenizer.add_special_tokens(list(special.values()))
+        rules = () if data.source_prefix else translator.preparation.source
+        tokenizer = _tokenizer(v, saved, rules)
+        known = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
+        tokenizer.add_special_tokens([x for x in special.values() if x and x not in known])
         tokenizer.post_processor = processors.TemplateProcessing(
-            single=f"$A {eos}", special_tokens=[(eos, v.eos_id)]
+            single=["$A", eos], special_tokens=[(eos, v.eos_id)]
         )
         (folder / "tokenizer.json").write_text(tokenizer.to_str(), "utf-8")
         settings["tokenizer_class"] = "PreTrainedTokenizerFast"
     write_json(folder / "tokenizer_config.json", settings | special)
+    return "pieces" not in saved and not data.source_prefix
+
+
+def unknown_piece(vocabulary: Vocabulary) -> str | None:
+    if not isinstance(vocabulary, imported.Imported):
+        return UNKNOWN
+    return None if vocabulary.unknown_id is None else vocabulary.pieces([vocabulary.unknown_id])[0]
+
+
+def unprinted(vocabulary: Vocabulary) -> list[int]:
+    """Returns the ids that decoding drops."""
+    return sorted(getattr(vocabulary, "unprinted", {vocabulary.pad_id, vocabulary.eos_id}))
+
+
+def _tokenizer(vocabulary: Vocabulary, saved: dict[str, Any], rules: Sequence[str]) -> Tokenizer:
+    """Returns the vocabulary's tokeniser, which applies these rules first."""
+    if saved:
+        tokenizer = Tokenizer.from_str(json.dumps(saved["tokenizer"]))
+    else:
+        tokenizer = _byte_pairs(vocabulary.pieces(range(vocabulary.size)))
+    replaced = [*substitutions(rules), *([FINAL_SIGMA] if LOWERCASE in rules else [])]
+    steps = [normalizers.Replace(_regex(pattern), text) for pattern, text in replaced]
+    steps += [normalizers.Lowercase()] if LOWERCASE in rules else []
+    steps += [normalizers.NFC()] if saved.get("version", 1) == 1 else []
+    steps += [] if tokenizer.normalizer is None else [tokenizer.normalizer]
+    if steps:
+        tokenizer.normalizer = normalizers.Sequence(steps)
+    return tokenizer
+
+
+def _regex(pattern: str) -> Regex:
+    """Returns a pattern of `re` for `tokenizers`, whose spaces and word characters differ."""
+    classes = {r"\s": r"[\s\x1c-\x1f]", r"\S": r"[^\s\x1c-\x1f]", r"\w": r"[\p{L}\p{N}_]"}
+    return Regex(re.sub(r"\\.", lambda escape: classes.get(escape[0], escape[0]), pattern))
 
 
 def _write_marian(saved: dict[str, Any], folder: Path) -> None:
@@ -63,7 +108,7 @@ def _byte_pairs(pieces: Sequence[str]) -> Tokenizer:
     ids, merges = {piece: i for i, piece in enumerate(pieces)}, _merges(pieces[RESERVED:])
     tokenizer = Tokenizer(models.BPE(ids, merges, unk_token=UNKNOWN, byte_fallback=True))
     tokenizer.normalizer = normalizers.Sequence(
-        [normalizers.NFC(), normalizers.Prepend(SPACE), normalizers.Replace(" ", SPACE)]
+        [normalizers.Prepend(SPACE), normalizers.Replace(" ", SPACE)]
     )
     spelling = decoders.Replace(SPACE, " "), decoders.ByteFallback(), decoders.Fuse()
     tokenizer.decoder = decoders.Sequence([*spelling, decoders.Strip(" ", left=1)])

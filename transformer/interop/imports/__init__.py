@@ -10,12 +10,13 @@ from ml_collections import ConfigDict
 from transformer.config import default_config, flatten, with_changes
 from transformer.console import log
 from transformer.errors import UserError, require
-from transformer.interop.imports import bert, gpt2, marian, t5
+from transformer.interop.imports import bert, generation, gpt2, marian, t5
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family
 from transformer.interop.imports.tokenizer import read_vocabulary
 from transformer.paths import local_path
 from transformer.runs.creation import write_finished_run
+from transformer.runs.files import PARTIAL
 from transformer.runs.folder import LOCK, RunFolder
 from transformer.tasks import find_task
 from transformer.tasks.task import Objective
@@ -50,15 +51,24 @@ def import_model(
     checkpoint = Checkpoint(str(source))
     family, task = _recognise(checkpoint)
     fields = family.read_fields(checkpoint, with_changes(default_config(), overrides))
-    config = _config({"task": task} | fields, overrides)
-    vocabulary = read_vocabulary(checkpoint, family.special_tokens(checkpoint))
+    config = _config(
+        {"task": task} | fields | generation.search_fields(checkpoint, task), overrides
+    )
+    vocabulary = read_vocabulary(checkpoint, family, task)
     axes = parameter_axes(cast(Objective, find_task(task).objective(config, vocabulary)))
     params = family.read_weights(checkpoint, axes)
+    record = {"imported": checkpoint.origin, "headless": checkpoint.is_a(bert.HEADLESS)}
     with folder.locked():
         _check_free(folder)
         folder.checkpoints.recover()
-        write_finished_run(folder, config, vocabulary, params, {"imported": checkpoint.origin})
+        for leftover in folder.path.glob(f".*{PARTIAL}"):
+            leftover.unlink()
+        write_finished_run(folder, config, vocabulary, params, record)
     log.info(f"{folder.path} is a {task} run of {count_parameters(axes):,} parameters.")
+    if record["headless"]:
+        log.info(f"{checkpoint.name} has no head, so the run serves only for fine-tuning.")
+    if prefix := config.data.source_prefix:
+        log.info(f'{prefix!r} goes before every source. --config.data.source_prefix="" clears it.')
     return config
 
 
@@ -106,5 +116,6 @@ def _check_free(folder: RunFolder) -> None:
     if (path / "run.json").is_file():
         free = "imported" in folder.record() and not folder.is_used()
     else:
-        free = not path.is_file() and all(p.name == LOCK for p in path.glob("*"))
+        leftovers = {path / LOCK, *path.glob(f".run.json.*{PARTIAL}")}
+        free = not path.is_file() and leftovers.issuperset(path.glob("*"))
     require(free, f"{path} is not empty. Nothing was touched. Import into a new or empty folder.")

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from transformer.console import log
+from transformer.data.labelled import labels_of
+from transformer.errors import require
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family, activation, attention, feed_forward, norm
 
 LAYER, HEAD = "encoder.layer.{}", "cls.predictions"
 WORDS = "embeddings.word_embeddings.weight"
+TYPES = "embeddings.token_type_embeddings.weight"
 CLASSIFIER, HEADLESS = "BertForSequenceClassification", "BertModel"
 
 
@@ -22,24 +24,52 @@ def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
         "model.positions": "learned",
         "model.scale_embeddings": False,
         "model.embedding_norm": True,
+        "model.token_types": True,
         "model.attention_bias": True,
         "model.output_bias": True,
     }
-    if _is_a(checkpoint, CLASSIFIER):
-        checkpoint.expect("problem_type", "single_label_classification")
-        # transformers leaves its default of two labels out of the file.
-        names = checkpoint.settings.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
-        fields["data.labels"] = json.dumps([names[number] for number in sorted(names, key=int)])
+    if checkpoint.is_a(CLASSIFIER):
+        fields["data.labels"] = json.dumps(_labels(checkpoint, wishes.data))
     return fields
 
 
+def _labels(checkpoint: Checkpoint, data: ConfigDict) -> list[str]:
+    """Returns the name of each output: the user's, or else the checkpoint's."""
+    # transformers leaves its default of two labels out of the file.
+    usual = {str(i): f"LABEL_{i}" for i in range(checkpoint.settings.get("num_labels") or 2)}
+    names = checkpoint.settings.get("id2label") or usual
+    theirs = [str(names[number]) for number in sorted(names, key=int)]
+    require(
+        len(theirs) > 1,
+        f"{checkpoint.name} has one output, so it gives a score, as a reranker or a regression "
+        "does, and no label. Only classifiers of two or more labels can be imported. To fine-tune "
+        "its encoder, load it in transformers as a BertModel, save that, and import it.",
+    )
+    checkpoint.expect("problem_type", "single_label_classification")
+    labels = labels_of(data) if data.labels else theirs
+    is_in_order = all(x not in theirs or x == y for x, y in zip(labels, theirs, strict=False))
+    require(
+        len(labels) == len(set(labels)) == len(theirs) and is_in_order,
+        f"{checkpoint.name} has {len(theirs)} outputs, which it calls {json.dumps(theirs)}. Set "
+        "data.labels to one name for each, all different, in that order.",
+    )
+    return labels
+
+
+def _special_tokens(checkpoint: Checkpoint, named: dict[str, int]) -> dict[str, int]:
+    require(
+        {"cls", "sep"} <= set(named),
+        f"The tokenizer of {checkpoint.name} has no cls_token or sep_token. Name both in "
+        "tokenizer_config.json.",
+    )
+    pad = named.get("pad", checkpoint.settings.get("pad_token_id") or 0)
+    return {"pad": pad, "bos": named["cls"], "eos": named["sep"], "mask": named.get("mask", pad)}
+
+
 def _fold(checkpoint: Checkpoint) -> None:
-    """A single text is all of token type 0, which so becomes a part of every position."""
-    positions = "embeddings.position_embeddings.weight"
-    kind = checkpoint.tensor("embeddings.token_type_embeddings.weight")[0]
-    checkpoint.tensors[positions] = checkpoint.tensor(positions) + kind
-    if _is_a(checkpoint, HEADLESS):
-        log.warning(f"{checkpoint.name} has no head. Fine-tune it before using its predictions.")
+    """Keeps the first two token types. A model with one uses it for both texts of a pair."""
+    checkpoint.tensors[TYPES] = checkpoint.tensor(TYPES).take([0, 1], axis=0, mode="clip")
+    if checkpoint.is_a(HEADLESS):  # A head that passes its input on, for fine-tuning to start at.
         size, d = checkpoint.tensor(WORDS).shape
         blank = {
             "transform.dense.weight": np.eye(d),
@@ -49,10 +79,6 @@ def _fold(checkpoint: Checkpoint) -> None:
             "bias": np.zeros(size),
         }
         checkpoint.tensors.update({f"{HEAD}.{n}": x.astype(np.float32) for n, x in blank.items()})
-
-
-def _is_a(checkpoint: Checkpoint, name: str) -> bool:
-    return name in (checkpoint.settings.get("architectures") or ())
 
 
 FAMILY = Family(
@@ -73,12 +99,14 @@ FAMILY = Family(
     },
     expected={"position_embedding_type": "absolute", "is_decoder": False},
     fields=_fields,
-    special_tokens=lambda _: {"pad": "[PAD]", "bos": "[CLS]", "eos": "[SEP]", "mask": "[MASK]"},
+    tokenizer="BertTokenizer",
+    special_tokens=_special_tokens,
     names={
         "embeddings/shared": f"{WORDS}|{HEAD}.decoder.weight",
         "embeddings/source": WORDS,
         "embeddings/output": f"{HEAD}.decoder.weight",
         "embeddings/bias": f"{HEAD}.decoder.bias|{HEAD}.bias",
+        "token_types": TYPES,
         "encoder/positions": "embeddings.position_embeddings.weight",
         **norm("encoder/embedding_norm", "embeddings.LayerNorm"),
         **attention(

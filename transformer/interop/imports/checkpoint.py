@@ -15,7 +15,10 @@ from huggingface_hub import errors
 from transformer.errors import UserError, require
 from transformer.paths import local_path
 
-SMALL_FILES = ["config.json", "tokenizer*.json", "vocab.*", "merges.txt", "*.spm", "spiece.model"]
+SMALL_FILES = """
+    config.json generation_config.json tokenizer*.json added_tokens.json special_tokens_map.json
+    vocab.* merges.txt *.spm spiece.model
+""".split()  # noqa: SIM905
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
@@ -50,9 +53,16 @@ class Checkpoint:
         except (TypeError, ValueError) as error:
             raise UserError(f"{file} of {self.name} is not a JSON object ({error}).") from None
 
+    def optional_json(self, file: str) -> dict[str, Any]:
+        return self.json(file) if self.has(file) else {}
+
     def setting(self, name: str) -> Any:
         require(self.settings.get(name) is not None, f"config.json of {self.name} has no {name}.")
         return self.settings[name]
+
+    def is_a(self, name: str) -> bool:
+        """Whether this class of transformers saved it."""
+        return name in (self.settings.get("architectures") or ())
 
     def expect(self, name: str, *allowed: Any) -> None:
         """Refuses a variant that the layers do not have. Unset means the first value."""

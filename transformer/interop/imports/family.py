@@ -29,7 +29,9 @@ class Family:
     expected: dict[str, Any]  # Settings of which our layers have only this value.
     # The other fields, given the config with the user's overrides.
     fields: Callable[[Checkpoint, ConfigDict], dict[str, Any]]
-    special_tokens: Callable[[Checkpoint], dict[str, int | str]]  # An id or a piece, by role.
+    tokenizer: str  # Its class in transformers, where the checkpoint names none.
+    # The ids of our special tokens by role, given those that the tokenizer names.
+    special_tokens: Callable[[Checkpoint, dict[str, int]], dict[str, int]]
     # Our parameters and their tensors. {} is a layer's number, and "a|b" the first that exists.
     names: dict[str, str]
     # Changes the tensors, where the arithmetic differs from ours by what weights can absorb.

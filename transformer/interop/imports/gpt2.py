@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from transformer.interop.imports import generation
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family, activation, attention, feed_forward, norm
 
@@ -21,9 +22,9 @@ def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
     }
 
 
-def _special_tokens(checkpoint: Checkpoint) -> dict[str, int | str]:
-    end = checkpoint.setting("eos_token_id")
-    return {"pad": end, "bos": checkpoint.setting("bos_token_id"), "eos": end}
+def _special_tokens(checkpoint: Checkpoint, named: dict[str, int]) -> dict[str, int]:
+    end, start = generation.end_ids(checkpoint)[0], generation.token_id(checkpoint, "bos_token_id")
+    return {"pad": named.get("pad", end), "bos": end if start is None else start, "eos": end}
 
 
 def _fold(checkpoint: Checkpoint) -> None:
@@ -52,6 +53,7 @@ FAMILY = Family(
         "add_cross_attention": False,
     },
     fields=_fields,
+    tokenizer="GPT2Tokenizer",
     special_tokens=_special_tokens,
     names={
         "embeddings/shared": "wte.weight|lm_head.weight",

@@ -2,25 +2,24 @@
 
 from typing import Any
 
+import jax.numpy as jnp
+import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.errors import require
+from transformer.interop.imports import generation
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family, activation, attention, feed_forward, norm
-from transformer.interop.imports.tokenizer import tokenizer_settings
+from transformer.models.positions import sinusoids
 
 TARGET = "decoder.embed_tokens.weight|shared.weight"
 
 
 def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
-    settings, tokenizer = checkpoint.settings, tokenizer_settings(checkpoint)
+    settings, tokenizer = checkpoint.settings, checkpoint.optional_json("tokenizer_config.json")
     for name in "attention_heads", "ffn_dim":
         checkpoint.expect(f"decoder_{name}", checkpoint.setting(f"encoder_{name}"))
     checkpoint.expect("decoder_vocab_size", checkpoint.setting("vocab_size"))
-    require(
-        not tokenizer.get("separate_vocabs"),
-        f"{checkpoint.name} has a vocabulary for each side, and can be imported only with one.",
-    )
     source, target = (
         wishes.data[name] or tokenizer.get(name) or usual
         for name, usual in (("source_lang", "src"), ("target_lang", "tgt"))
@@ -38,9 +37,16 @@ def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
     }
 
 
-def _special_tokens(checkpoint: Checkpoint) -> dict[str, int | str]:
-    names = {"pad": "pad_token_id", "bos": "decoder_start_token_id", "eos": "eos_token_id"}
-    return {role: checkpoint.setting(name) for role, name in names.items()}
+def _check_positions(checkpoint: Checkpoint) -> None:
+    """transformers uses a table of positions that the file holds, whatever is in it."""
+    for name, table in checkpoint.tensors.items():
+        if name.endswith("embed_positions.weight"):
+            usual = sinusoids(jnp.arange(len(table)), table.shape[1], interleaved=False)
+            require(
+                np.allclose(table, usual, atol=0.01),
+                f"{name} of {checkpoint.name} is not Marian's table of sinusoids. A Marian model "
+                "with learned positions cannot be imported.",
+            )
 
 
 def _stack(stack: str, **attentions: str) -> dict[str, str]:
@@ -66,7 +72,8 @@ FAMILY = Family(
     },
     expected={"normalize_before": False, "normalize_embedding": False},
     fields=_fields,
-    special_tokens=_special_tokens,
+    tokenizer="MarianTokenizer",
+    special_tokens=generation.translation_ids,
     names={
         "embeddings/shared": f"{TARGET}|lm_head.weight",
         "embeddings/source": "encoder.embed_tokens.weight|shared.weight",
@@ -76,4 +83,5 @@ FAMILY = Family(
         **_stack("encoder", self_attention="self_attn"),
         **_stack("decoder", self_attention="self_attn", cross_attention="encoder_attn"),
     },
+    fold=_check_positions,
 )

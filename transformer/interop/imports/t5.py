@@ -7,8 +7,9 @@ import babel
 import numpy as np
 from ml_collections import ConfigDict
 
+from transformer.interop.imports import generation
 from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.interop.imports.family import Family, attention, norm
+from transformer.interop.imports.family import Family, activation, attention, norm
 from transformer.models.positions import RELATIVE_BUCKETS, RELATIVE_REACH
 
 FEED_FORWARD = {
@@ -26,10 +27,13 @@ def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
     kind = checkpoint.settings.get("feed_forward_proj") or "relu"
     layers = checkpoint.settings.get("num_decoder_layers") or checkpoint.setting("num_layers")
     output = checkpoint.tensor(f"lm_head.weight|{SHARED}")
-    return _translation(wishes.data.source_lang or "en", wishes.data.target_lang or "de") | {
+    is_stated = checkpoint.settings.get("dense_act_fn")
+    return _task(checkpoint, wishes.data, is_original=kind == "relu") | {
         "data.max_length": 512,
         "model.decoder_layers": layers,
-        "model.activation": FEED_FORWARD[kind],
+        "model.activation": activation(checkpoint, "dense_act_fn")
+        if is_stated
+        else FEED_FORWARD[kind],
         "model.gated": kind.startswith("gated"),
         # Its config.json does not say: transformers 5 writes "tied" whatever the weights are.
         "model.tie_embeddings": np.array_equal(output, checkpoint.tensor(SHARED)),
@@ -41,23 +45,23 @@ def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
     }
 
 
-def _translation(source: str, target: str) -> dict[str, str]:
+def _task(checkpoint: Checkpoint, data: ConfigDict, *, is_original: bool) -> dict[str, str]:
+    """Returns the languages, and a prefix that asks for a translation where one is wanted.
+
+    Languages that the user sets ask for it. So does the original T5, whose config.json lists its
+    tasks. The gated models, Flan-T5 among them, carry a copy of that list and do not follow it.
+    """
+    source, target = data.source_lang or "en", data.target_lang or "de"
+    tasks = checkpoint.settings.get("task_specific_params") or {}
+    is_listed = is_original and "translation_en_to_de" in tasks and data.source_prefix is None
+    fields = {"data.source_lang": source, "data.target_lang": target}
+    if not (is_listed or data.source_lang or data.target_lang):
+        return fields
     names = [babel.Locale("en").languages.get(code, code) for code in (source, target)]
-    return {
-        "data.source_lang": source,
-        "data.target_lang": target,
+    return fields | {
         "data.source_prefix": "translate {} to {}: ".format(*names),
         "data.corpus": "wmt14" if {source, target} == {"en", "de"} else "",
     }
-
-
-def _special_tokens(checkpoint: Checkpoint) -> dict[str, int | str]:
-    pad, start = (
-        checkpoint.setting("pad_token_id"),
-        checkpoint.settings.get("decoder_start_token_id"),
-    )
-    eos = checkpoint.setting("eos_token_id")
-    return {"pad": pad, "bos": pad if start is None else start, "eos": eos}
 
 
 def _fold(checkpoint: Checkpoint) -> None:
@@ -104,7 +108,8 @@ FAMILY = Family(
         "relative_attention_max_distance": RELATIVE_REACH,
     },
     fields=_fields,
-    special_tokens=_special_tokens,
+    tokenizer="T5Tokenizer",
+    special_tokens=generation.translation_ids,
     names={
         "embeddings/shared": SHARED,
         "embeddings/source": SHARED,

@@ -1,87 +1,94 @@
 """A checkpoint's tokenizer, in whichever files it was saved, as one `Imported` vocabulary."""
 
-import base64
 import json
 from typing import Any
 
-import sentencepiece
-from tokenizers import implementations
-
-from transformer.data.imported import Imported
+from transformer.data.imported import VERSION, Imported
 from transformer.errors import UserError, require
+from transformer.interop.imports import generation
 from transformer.interop.imports.checkpoint import Checkpoint
+from transformer.interop.imports.family import Family
+from transformer.interop.imports.tokenizer_classes import CLASSES, Built
+from transformer.interop.imports.tokenizer_settings import TokenizerSettings
 
 
-def read_vocabulary(checkpoint: Checkpoint, special: dict[str, int | str]) -> Imported:
-    """`special` gives each role's id, or its piece."""
-    size = checkpoint.setting("vocab_size")
+def read_vocabulary(checkpoint: Checkpoint, family: Family, task: str) -> Imported:
+    """Returns a vocabulary that gives the ids of the checkpoint's `AutoTokenizer`."""
     try:
-        saved = _definition(checkpoint)
-        ids = {role: _id(saved, token) for role, token in special.items()}
-        if "pieces" in saved:
-            ids["unknown"] = _id(saved, "<unk>")
-        vocabulary = Imported(json.dumps({"size": size, "ids": ids, **saved}).encode())
+        return _read(checkpoint, family, task)
     except UserError:
         raise
     except Exception as error:  # `tokenizers` raises nothing narrower.
         raise UserError(
             f"Cannot read the tokenizer of {checkpoint.name} ({error!r}). Save it again."
         ) from None
+
+
+def _read(checkpoint: Checkpoint, family: Family, task: str) -> Imported:
+    settings, size = TokenizerSettings.read(checkpoint), checkpoint.setting("vocab_size")
+    name = settings.values.get("tokenizer_class") or checkpoint.settings.get("tokenizer_class")
+    name = (name or family.tokenizer).removesuffix("Fast")
     require(
-        max(vocabulary.known - 1, *ids.values()) < size,
+        name in CLASSES,
+        f"The tokenizer of {checkpoint.name} is a {name}, which splits text in a way of its own "
+        f"and cannot be imported. These can: {', '.join(CLASSES)}.",
+    )
+    require(
+        task != "classification" or settings.values.get("truncation_side", "right") == "right",
+        f"The tokenizer of {checkpoint.name} has truncation_side='left', and a classifier here "
+        "keeps the start of a long text. Remove that from tokenizer_config.json to accept this.",
+    )
+    built = CLASSES[name](checkpoint, settings)
+    ids = family.special_tokens(checkpoint, built.ids)
+    if "pieces" in built.saved:
+        ids["unknown"] = built.ids["unk"]
+    saved = {
+        "version": VERSION,
+        "size": size,
+        "ids": ids,
+        "split_special_tokens": bool(settings.values.get("split_special_tokens")),
+        "unwritable": [ids["pad"], ids["bos"], *generation.suppressed(checkpoint)],
+        **built.saved,
+    }
+    if task == "language_model":
+        saved |= _running_text(checkpoint, built, _vocabulary(saved), ids)
+    vocabulary = _vocabulary(saved)
+    require(
+        max(vocabulary.known - 1, *ids.values(), *vocabulary.unwritable) < size,
         f"The tokenizer of {checkpoint.name} has ids beyond the model's {size:,} embeddings. Save "
         "the model with the tokenizer that it was trained with.",
     )
+    _check_frame(checkpoint, built, vocabulary, task)
     return vocabulary
 
 
-def _definition(checkpoint: Checkpoint) -> dict[str, Any]:
-    if checkpoint.has("source.spm"):
-        ids = checkpoint.json("vocab.json")
-        pieces = {number: piece for piece, number in ids.items()}
-        in_order = [pieces.get(i, "") for i in range(max(pieces) + 1)]
-        return _pieces(in_order, checkpoint.read("source.spm"), checkpoint.read("target.spm"))
-    if checkpoint.has("tokenizer.json"):
-        return {"tokenizer": checkpoint.json("tokenizer.json")}
-    if checkpoint.has("spiece.model"):
-        model = checkpoint.read("spiece.model")
-        processor = sentencepiece.SentencePieceProcessor(model_proto=model)
-        return _pieces(processor.id_to_piece(list(range(len(processor)))), model, model)
-    return {"tokenizer": json.loads(_from_lists(checkpoint).to_str())}
+def _running_text(
+    checkpoint: Checkpoint, built: Built, vocabulary: Imported, ids: dict[str, int]
+) -> dict[str, Any]:
+    """Returns what a language model's file adds. Its end token ends a document, not a line."""
+    breaks = (i for i in vocabulary.encode(["a\nb"])[0] if vocabulary.decode([[i]]) == ["\n"])
+    return {
+        "ids": ids | {"line_end": next(breaks, ids["eos"])},
+        "prompt_start": built.frame[0],
+        "stop_ids": generation.end_ids(checkpoint),
+        "unwritable": generation.suppressed(checkpoint),
+    }
 
 
-def _from_lists(checkpoint: Checkpoint) -> implementations.BaseTokenizer:
-    """What transformers saved before there was a tokenizer.json."""
-    folder = checkpoint.folder
-    if checkpoint.has("vocab.txt"):
-        lowercase = tokenizer_settings(checkpoint).get("do_lower_case", True)
-        return implementations.BertWordPieceTokenizer(f"{folder}/vocab.txt", lowercase=lowercase)
+def _check_frame(checkpoint: Checkpoint, built: Built, vocabulary: Imported, task: str) -> None:
+    """Refuses a tokenizer that puts other tokens around a text than the task does."""
+    frames = {"language_model": (built.frame[0], []), "translation": ([], [vocabulary.eos_id])}
+    ours = frames.get(task, ([vocabulary.bos_id], [vocabulary.eos_id]))
+
+    def shown(before: list[int], after: list[int]) -> str:
+        return " ".join([*vocabulary.pieces(before), "TEXT", *vocabulary.pieces(after)])
+
     require(
-        checkpoint.has("vocab.json") and checkpoint.has("merges.txt"),
-        f"{checkpoint.name} has no tokenizer. Save it beside the model, with save_pretrained.",
+        built.frame == ours,
+        f"The tokenizer of {checkpoint.name} makes `{shown(*built.frame)}` of a text, and a "
+        f"{task} run reads `{shown(*ours)}`. Save the model with a tokenizer that does so.",
     )
-    tokenizer = implementations.ByteLevelBPETokenizer(
-        f"{folder}/vocab.json", f"{folder}/merges.txt"
-    )
-    if tokenizer.token_to_id("<|endoftext|>") is not None:
-        tokenizer.add_special_tokens(["<|endoftext|>"])
-    return tokenizer
 
 
-def tokenizer_settings(checkpoint: Checkpoint) -> dict[str, Any]:
-    file = "tokenizer_config.json"
-    return checkpoint.json(file) if checkpoint.has(file) else {}
-
-
-def _pieces(pieces: list[str], source: bytes, target: bytes) -> dict[str, Any]:
-    models = {"source": source, "target": target}
-    return {"pieces": pieces} | {side: base64.b64encode(x).decode() for side, x in models.items()}
-
-
-def _id(saved: dict[str, Any], token: int | str) -> int:
-    if not isinstance(token, str):
-        return int(token)
-    if "pieces" in saved:
-        return saved["pieces"].index(token)
-    added = {one["content"]: one["id"] for one in saved["tokenizer"]["added_tokens"]}
-    return added[token] if token in added else saved["tokenizer"]["model"]["vocab"][token]
+def _vocabulary(saved: dict[str, Any]) -> Imported:
+    return Imported(json.dumps(saved).encode())

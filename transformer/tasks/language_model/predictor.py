@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from transformer.data import plain_text
+from transformer.data.preparation import apply_rules
 from transformer.data.tokens import Sentences
 from transformer.decoding.strategies import Sampling
 from transformer.errors import require, stripped
@@ -60,38 +61,48 @@ class LanguageModel(TextPredictor):
         sampling, vocabulary = Sampling(1, temperature, top_k, top_p), self.vocabulary
         ids, end = self.encode_prompt(prompt), plain_text.line_end(vocabulary)
         drawn = self.draws(ids, max_tokens, sampling, seed % 2**32)
-        if end != vocabulary.eos_id:  # It ends the document.
-            drawn = itertools.takewhile(lambda token: token != vocabulary.eos_id, drawn)
+        if end != vocabulary.eos_id:  # Then the end token ends the document.
+            stops = getattr(vocabulary, "stop_ids", [vocabulary.eos_id])
+            drawn = itertools.takewhile(lambda token: token not in stops, drawn)
         # Words lose the prompt's last space, so the next one would come with a second.
         spaced = self.config.data.tokenizer == "words" and prompt[-1:].isspace()
         return spelt(vocabulary, ids if prompt and not spaced else [], drawn, end)
 
     def encode_prompt(self, prompt: str) -> list[int]:
-        """No start token is added, as none is in training. An empty prompt is a text's opening."""
+        """Returns the ids of the prepared prompt. An empty prompt is a text's opening.
+
+        As in training, no start token is added, unless an imported tokeniser adds one.
+        """
         vocabulary = self.vocabulary
         require(
             not any(unicodedata.category(x) == "Cs" for x in stripped(prompt, "The prompt")),
             "The prompt is not UTF-8 text. Check the terminal's encoding.",
         )
         if plain_text.line_end(vocabulary) == vocabulary.eos_id:
-            lines = prompt.replace("\r\n", "\n").split("\n")
-            self._warn_of_unknown(lines, "the prompt")
-            ids = plain_text.encode(lines, vocabulary).tokens[:-1].tolist()
+            lines = self._prepared(prompt.replace("\r\n", "\n").split("\n"))
+            ids = plain_text.encode(lines, vocabulary).tokens[:-1].tolist() or [vocabulary.eos_id]
         else:
-            [ids] = vocabulary.encode([prompt])
+            lines = self._prepared(prompt.split("\n"))
+            [ids] = vocabulary.encode(["\n".join(lines)])
+            ids = [*getattr(vocabulary, "prompt_start", ()), *ids] or [vocabulary.bos_id]
+        self._warn_of_unknown(lines, "the prompt")
         if self.context is not None:
             require(
                 len(ids) <= self.context,
                 f"The prompt has {len(ids):,} tokens, and the model's context is "
                 f"{self.context:,}. Shorten it.",
             )
-        return ids or [vocabulary.eos_id]
+        return ids
 
     def score(self, lines: Sequence[str]) -> list[float]:
         """The log-probability of each line with its end, in nats. The lines are one text."""
         require(not isinstance(lines, str), "Give a list of lines, not one string: score([text]).")
-        return (-self._by_line(lines)[:, 0]).tolist() if lines else []
+        return (-self._by_line(self._prepared(lines))[:, 0]).tolist() if lines else []
 
     def by_token(self, text: Sentences, spread: Spread) -> Float[np.ndarray, "tokens 2"]:
         """Every token counts once, line ends included."""
         return np.stack([self.token_losses(text, spread), np.ones(len(text.tokens))], axis=1)
+
+    def _prepared(self, lines: Sequence[str]) -> list[str]:
+        rules = self.preparation.source
+        return [apply_rules(rules, line) for line in lines]

@@ -1,0 +1,164 @@
+"""The tokenizer classes of transformers 5 that can be imported, each built as it builds itself.
+
+A class with a name takes only its pieces from tokenizer.json. Its settings decide the rest.
+"""
+
+import base64
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers
+
+from transformer.errors import require
+from transformer.interop.imports.checkpoint import Checkpoint
+from transformer.interop.imports.tokenizer_settings import TokenizerSettings
+
+DEFINITION = "tokenizer.json"
+GPT2 = dict.fromkeys(("bos", "eos", "unk"), "<|endoftext|>")
+BERT = {role: f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask")}
+SENTENCEPIECE = {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
+
+
+class Built(NamedTuple):
+    saved: dict[str, Any]  # Its part of an `Imported` vocabulary's file.
+    ids: dict[str, int]  # Of its special tokens, by role.
+    frame: tuple[list[int], list[int]]  # The ids that it puts before a text, and after it.
+
+
+def gpt2(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
+    if checkpoint.has(DEFINITION):
+        model = checkpoint.json(DEFINITION)["model"]
+        merges = [tuple(x.split(" ") if isinstance(x, str) else x) for x in model["merges"]]
+        tokenizer = Tokenizer(models.BPE(model["vocab"], merges))
+        tokenizer.post_processor = _defined(checkpoint).post_processor
+    else:
+        tokenizer = Tokenizer(models.BPE.from_file(*_paths(checkpoint, "vocab.json", "merges.txt")))
+    spaced = bool(settings.values.get("add_prefix_space"))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=spaced)
+    tokenizer.decoder = decoders.ByteLevel()
+    built = _finished(tokenizer, settings, GPT2)
+    if checkpoint.has(DEFINITION):
+        return built
+    before, after = (
+        [built.ids[role]] if settings.values.get(f"add_{role}_token") else []
+        for role in ("bos", "eos")
+    )
+    return built._replace(frame=(before, after))
+
+
+def bert(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
+    if checkpoint.has(DEFINITION):
+        pieces = checkpoint.json(DEFINITION)["model"]["vocab"]
+    else:
+        pieces = models.WordPiece.read_file(*_paths(checkpoint, "vocab.txt"))
+    tokenizer = Tokenizer(models.WordPiece(pieces, unk_token=settings.named(BERT)["unk"].content))
+    tokenizer.normalizer = normalizers.BertNormalizer(
+        handle_chinese_chars=settings.values.get("tokenize_chinese_chars", True),
+        strip_accents=settings.values.get("strip_accents"),
+        lowercase=settings.values.get("do_lower_case", True),
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.decoder = decoders.WordPiece()
+    built = _finished(tokenizer, settings, BERT)
+    return built._replace(frame=([built.ids["cls"]], [built.ids["sep"]]))
+
+
+def t5(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
+    sentinels = [f"<extra_id_{i}>" for i in range(settings.values.get("extra_ids", 100))]
+    if checkpoint.has(DEFINITION):
+        definition = checkpoint.json(DEFINITION)
+        pieces = [tuple(piece) for piece in definition["model"]["vocab"]]
+        whole = definition.get("normalizer") or {}
+        tables = [x.get("precompiled_charsmap") for x in whole.get("normalizers", [whole])]
+        table = base64.b64decode(next(filter(None, tables), ""))
+    else:
+        _paths(checkpoint, "spiece.model")
+        model = ModelProto.FromString(checkpoint.read("spiece.model"))
+        pieces = [(x.piece, x.score) for x in model.pieces] + [(x, 0.0) for x in sentinels[::-1]]
+        table = model.normalizer_spec.precompiled_charsmap
+        sentinels += [x.piece for x in model.pieces if x.type == x.CONTROL]
+    tokenizer = Tokenizer(models.Unigram(pieces, unk_id=2, byte_fallback=False))
+    if table:
+        tokenizer.normalizer = normalizers.Precompiled(table)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+    )
+    tokenizer.decoder = decoders.Metaspace()
+    built = _finished(tokenizer, settings, SENTENCEPIECE, sentinels)
+    return built._replace(frame=([], [built.ids["eos"]]))
+
+
+def marian(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
+    _paths(checkpoint, "vocab.json", "source.spm", "target.spm")
+    added = settings.added(SENTENCEPIECE, [])
+    unusual = [name for name in ("separate_vocabs", "sp_model_kwargs") if settings.values.get(name)]
+    unusual += [f"single_word for {token.content}" for token in added if token.single_word]
+    require(
+        not unusual,
+        f"The tokenizer of {checkpoint.name} sets {', '.join(unusual)}. A Marian model can be "
+        "imported only without that.",
+    )
+    ids = checkpoint.json("vocab.json") | {x.content: i for i, x in settings.numbered.items()}
+    for token in added:
+        ids.setdefault(token.content, len(ids))
+    pieces = {i: piece for piece, i in ids.items()}
+    saved: dict[str, Any] = {
+        "pieces": [pieces.get(i, "") for i in range(max(pieces) + 1)],
+        "added_tokens": [dataclasses.asdict(token) for token in added],
+    }
+    for side in "source", "target":
+        saved[side] = base64.b64encode(checkpoint.read(f"{side}.spm")).decode()
+    named = {role: ids[token.content] for role, token in settings.named(SENTENCEPIECE).items()}
+    return Built(saved, named, ([], [named["eos"]]))
+
+
+def generic(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
+    """Builds the class that does whatever tokenizer.json says."""
+    return _finished(_defined(checkpoint), settings, {})
+
+
+# By name, without the "Fast" of older releases.
+CLASSES: dict[str, Callable[[Checkpoint, TokenizerSettings], Built]] = {
+    "GPT2Tokenizer": gpt2,
+    "BertTokenizer": bert,
+    "DistilBertTokenizer": bert,
+    "ElectraTokenizer": bert,
+    "T5Tokenizer": t5,
+    "MarianTokenizer": marian,
+    "PreTrainedTokenizer": generic,
+    "TokenizersBackend": generic,
+}
+
+
+def _defined(checkpoint: Checkpoint) -> Tokenizer:
+    return Tokenizer.from_file(*_paths(checkpoint, DEFINITION))
+
+
+def _paths(checkpoint: Checkpoint, *files: str) -> list[str]:
+    require(
+        all(map(checkpoint.has, files)),
+        f"{checkpoint.name} has no tokenizer: it needs {' and '.join(files)}. Save it beside the "
+        "model, with save_pretrained.",
+    )
+    return [str(checkpoint.folder / file) for file in files]
+
+
+def _finished(
+    tokenizer: Tokenizer,
+    settings: TokenizerSettings,
+    defaults: dict[str, str],
+    extra: list[str] | None = None,
+) -> Built:
+    """Adds the added tokens, and finds what the tokenizer puts around a text."""
+    added = settings.added(defaults, extra or [])
+    tokenizer.add_tokens([AddedToken(**dataclasses.asdict(token)) for token in added])
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    ids = {role: tokenizer.token_to_id(x.content) for role, x in settings.named(defaults).items()}
+    sample = tokenizer.encode("a")
+    text = [i for i, is_frame in enumerate(sample.special_tokens_mask) if not is_frame] or [-1]
+    frame = sample.ids[: max(text[0], 0)], sample.ids[text[-1] + 1 :]
+    return Built({"tokenizer": json.loads(tokenizer.to_str())}, ids, frame)
