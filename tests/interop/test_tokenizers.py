@@ -61,8 +61,8 @@ def assert_as_transformers(folder, count=300):
     for ids in wanted:
         kept = [i for i in ids if i not in dropped]
         [found], text = ours.decode([ids]), theirs.decode(kept, clean_up_tokenization_spaces=False)
-        # MarianTokenizer decodes with the source's model, which can double a space.
-        assert found == text or (is_marian and found.split() == text.split())
+        # MarianTokenizer decodes with the source's model, and spaces special tokens unevenly.
+        assert found == text or (is_marian and found.replace(" ", "") == text.replace(" ", ""))
 
 
 @pytest.fixture(scope="module")

@@ -18,10 +18,8 @@ from transformer.runs.files import write_json
 from transformer.tasks.translation.translator import Translator
 
 SPACE, UNKNOWN = "▁", "<unk>"
-FINAL_SIGMA = (
-    r"(?<=\p{Cased})Σ(?!\p{Cased})",
-    "ς",
-)  # As `str.lower` does, and `tokenizers` does not.
+# `str.lower` writes ς at the end of a word, and `tokenizers` does not.
+FINAL_SIGMA = r"\p{Cased}\p{Case_Ignorable}*\KΣ(?!\p{Case_Ignorable}*\p{Cased})", "ς"
 
 
 def write_tokenizer(translator: Translator, folder: Path) -> bool:
@@ -50,6 +48,7 @@ def write_tokenizer(translator: Translator, folder: Path) -> bool:
         added = {saved["pieces"].index(x["content"]): x for x in saved.get("added_tokens", ())}
         settings |= {name: data[name] for name in ("source_lang", "target_lang")}
         settings |= {"tokenizer_class": "MarianTokenizer", "added_tokens_decoder": added}
+        settings["extra_special_tokens"] = [x["content"] for x in added.values() if x["special"]]
     else:
         rules = () if data.source_prefix else translator.preparation.source
         tokenizer = _tokenizer(v, saved, rules)
