@@ -39,7 +39,7 @@ def greedy_output(folder: Path, sources: Sequence[str]) -> list[str]:
 
 
 def rows(run: str) -> Iterator[str]:
-    translator = transformer.load(run)
+    translator = transformer.load(run, overrides={"decode.split_sentences": False})  # As scored.
     sources, references = zip(*read_split(translator.config.data, "test"), strict=True)
     outputs = {"ours": translator.translate(sources, beam_size=1)}
     for name, export in EXPORTS.items():

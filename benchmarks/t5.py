@@ -41,7 +41,8 @@ def peer(ours: Any, beams: int, batch_size: int) -> Callable[[list[str]], list[s
             outputs = model.generate(
                 **batch, num_beams=beams, length_penalty=0.0, max_new_tokens=limit
             )
-            texts = tokenizer.batch_decode(outputs, skip_special_tokens=True)
+            dropped = tokenizer.pad_token_id, tokenizer.eos_token_id
+            texts = [tokenizer.decode([i for i in x if i not in dropped]) for x in outputs.tolist()]
             found |= dict(zip(chosen, texts, strict=True))
         return [found[i] for i in range(len(lines))]
 

@@ -199,6 +199,7 @@ def test_the_tokeniser_gives_our_ids_and_text(transformers, translator, dev_pair
         "mie\u0301rcoles , 000000",
     ]
     ids = tokenizer(lines).input_ids
+    lines = [apply_rules(translator.preparation.source, line) for line in lines]
     assert ids == [[*line, v.eos_id] for line in v.encode(lines)]
     assert tokenizer.batch_decode(ids, skip_special_tokens=True) == v.decode(v.encode(lines))
 
@@ -235,7 +236,11 @@ def test_the_readme_translates_raw_text_as_we_do(
     ctranslate2, transformers, translator, greedy, tmp_path, export, prefix
 ):
     ours, raw = with_rules(translator, prefix), [x.capitalize() for x in greedy[0]]
-    lines = [f"{raw[0]}! {raw[1]}?  {raw[2]}!", " ", f" {raw[3].upper()} ".replace(" ", "\xa0")]
+    lines = [
+        f"{raw[0]}! {raw[1]}?  {raw[2]}!",
+        "\u200b ",
+        f"\u200b {raw[3].upper()} ".replace(" ", "\xa0"),
+    ]
     export(ours, tmp_path)
     translate = readme_translate(tmp_path)
     assert translate(lines, beam_size=1) == ours.translate(lines, beam_size=1)
@@ -340,7 +345,7 @@ def test_the_search_settings_and_the_prefix_go_with_the_model(translator, tmp_pa
     export_huggingface(dataclasses.replace(translator, config=config), tmp_path)
     search = json.loads((tmp_path / "generation_config.json").read_text())
     assert (search["num_beams"], search["length_penalty"]) == (3, 0.9)
-    assert """"it's: " + prepare(""" in (tmp_path / "README.md").read_text()
+    assert """"it's: " + sentence""" in (tmp_path / "README.md").read_text()
     assert "before every source" in capfd.readouterr().err
 
 

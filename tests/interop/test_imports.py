@@ -16,6 +16,8 @@ from tests.support import small_config
 from tests.tasks.encoders import encoder_config, write_table
 from transformer.config import default_config, with_changes
 from transformer.data.packing import pad
+from transformer.data.preparation import Preparation
+from transformer.data.profile import CorpusProfile
 from transformer.data.rows import Typed
 from transformer.errors import UserError
 from transformer.interop.imports import import_model
@@ -416,3 +418,13 @@ def test_a_name_that_the_hub_does_not_give_is_explained(tmp_path, monkeypatch, c
     monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
     status, _, err = command("import", "someone/something", tmp_path / "run")
     assert status == 2 and "No connection" in err and "give a folder" in err
+
+
+def test_a_prompt_and_scored_lines_are_prepared_as_the_corpus_was(saved, tmp_path):
+    folder, _, tokenizer = saved("gpt2")
+    ours = imported(folder, tmp_path / "run")
+    ours.corpus = CorpusProfile(Preparation(["no-break spaces", "spaced stops", "lowercase"]))
+    assert ours.encode_prompt("It\xa0is.\nNo.") == tokenizer("it is .\nno .").input_ids
+    found = ours.score(["It\xa0is."])
+    ours.corpus = CorpusProfile()
+    assert found == ours.score(["it is ."]) != ours.score(["It\xa0is."])

@@ -20,8 +20,8 @@ input as it had it in training.
 
 def translate(lines, beam_size={beam_size}):
     """Returns the translation of each line."""
-    groups = [split_sentences(line.strip()) if line.strip() else [] for line in lines]
-    sources = [{prefix!r} + prepare(sentence) for group in groups for sentence in group]
+    groups = [list(filter(None, map(prepare, split_sentences(line.strip())))) for line in lines]
+    sources = [{prefix!r} + sentence for group in groups for sentence in group]
     outputs = iter(search(sources, beam_size) if sources else [])
     texts = [join_sentences([next(outputs) for _ in group]) if group else "" for group in groups]
     return [text.replace("\\n", " ").replace("\\r", " ") for text in texts]
@@ -39,12 +39,19 @@ SUBSTITUTIONS = [{substitutions}]
 
 
 def prepare(text):
-    """Does to a sentence what was done to the training text, unless the tokeniser does it."""
+    """Does to a sentence what was done to the training text."""
     for pattern, replacement in SUBSTITUTIONS:
         text = re.sub(pattern, replacement, text)
-    return {result}
+    return {result}.strip()
 '''
-UNPREPARED = "prepare = lambda text: text  # The tokeniser does all that is needed.\n"
+TRIM = '''\
+import re
+
+
+def prepare(text):
+    """Trims a sentence. The tokeniser does the rest of what was done to the training text."""
+    return re.sub({edges!r}, "", text)
+'''
 
 
 def write_readme(translator: Translator, folder: Path, model: str, *, is_prepared: bool) -> None:
@@ -56,7 +63,7 @@ def write_readme(translator: Translator, folder: Path, model: str, *, is_prepare
     page = PAGE.format(
         model=model,
         splitting=_without_docstring(inspect.getsource(sentences)) if splits else WHOLE_LINES,
-        preparing=UNPREPARED if is_prepared else _preparing(translator),
+        preparing=_trimming(translator) if is_prepared else _preparing(translator),
         beam_size=config.decode.beam_size,
         prefix=config.data.source_prefix or "",
     )
@@ -70,6 +77,12 @@ def _preparing(translator: Translator) -> str:
         result = f'unicodedata.normalize("NFC", {result})'
     listed = "".join(f"    {one!r},\n" for one in substitutions(rules))
     return PREPARE.format(substitutions=f"\n{listed}" if listed else "", result=result)
+
+
+def _trimming(translator: Translator) -> str:
+    deleted = [old for old, new in substitutions(translator.preparation.source) if not new]
+    blank = "|".join([r"\s", *deleted])
+    return TRIM.format(edges=f"^({blank})+|({blank})+$")
 
 
 def _without_docstring(source: str) -> str:

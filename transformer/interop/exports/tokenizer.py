@@ -81,7 +81,7 @@ def _tokenizer(vocabulary: Vocabulary, saved: dict[str, Any], rules: Sequence[st
     else:
         tokenizer = _byte_pairs(vocabulary.pieces(range(vocabulary.size)))
     replaced = [*substitutions(rules), *([FINAL_SIGMA] if LOWERCASE in rules else [])]
-    steps = [normalizers.Replace(_regex(pattern), text) for pattern, text in replaced]
+    steps: list[Any] = [normalizers.Replace(_regex(pattern), text) for pattern, text in replaced]
     steps += [normalizers.Lowercase()] if LOWERCASE in rules else []
     steps += [normalizers.NFC()] if saved.get("version", 1) == 1 else []
     steps += [] if tokenizer.normalizer is None else [tokenizer.normalizer]

@@ -31,8 +31,8 @@ class Built(NamedTuple):
 def gpt2(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
     if checkpoint.has(DEFINITION):
         model = checkpoint.json(DEFINITION)["model"]
-        merges = [tuple(x.split(" ") if isinstance(x, str) else x) for x in model["merges"]]
-        tokenizer = Tokenizer(models.BPE(model["vocab"], merges))
+        merges = (x.split(" ") if isinstance(x, str) else x for x in model["merges"])
+        tokenizer = Tokenizer(models.BPE(model["vocab"], [(a, b) for a, b in merges]))
         tokenizer.post_processor = _defined(checkpoint).post_processor
     else:
         tokenizer = Tokenizer(models.BPE.from_file(*_paths(checkpoint, "vocab.json", "merges.txt")))
@@ -157,7 +157,8 @@ def _finished(
     tokenizer.add_tokens([AddedToken(**dataclasses.asdict(token)) for token in added])
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    ids = {role: tokenizer.token_to_id(x.content) for role, x in settings.named(defaults).items()}
+    known = tokenizer.get_vocab()
+    ids = {role: known[x.content] for role, x in settings.named(defaults).items() if x.content}
     sample = tokenizer.encode("a")
     text = [i for i, is_frame in enumerate(sample.special_tokens_mask) if not is_frame] or [-1]
     frame = sample.ids[: max(text[0], 0)], sample.ids[text[-1] + 1 :]
