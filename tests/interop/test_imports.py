@@ -287,6 +287,18 @@ def test_a_translator_takes_its_beams_and_bans_from_the_checkpoint(copy_of, tmp_
         import_model(path.parent, tmp_path / "other")
 
 
+def test_an_output_layer_that_differs_is_kept_whatever_the_config_says(copy_of, tmp_path):
+    tensors = load_file(path := copy_of("gpt2") / "model.safetensors")
+    save_file(tensors | {"lm_head.weight": -tensors["transformer.wte.weight"]}, path)
+    ours, theirs = (
+        imported(path.parent, tmp_path / "run"),
+        hf.GPT2LMHeadModel.from_pretrained(path.parent),
+    )
+    np.testing.assert_array_equal(
+        ours.params["embeddings"]["output"], theirs.lm_head.weight.detach()
+    )
+
+
 def test_a_marian_with_learned_positions_is_refused(copy_of, tmp_path):
     tensors = load_file(path := copy_of("marian") / "model.safetensors")
     save_file(tensors | {"model.encoder.embed_positions.weight": np.ones((9, 16))}, path)

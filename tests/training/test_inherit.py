@@ -93,6 +93,18 @@ def test_pairs_add_token_types_to_a_parent_that_has_none(classifier, table, capf
     )
 
 
+@pytest.mark.slow
+def test_fine_tuning_on_pairs_resumes_with_its_new_token_types(trained_run, tmp_path):
+    rows = [(f"{i} horas", f"{i + i % 2} hours", ("same", "other")[i % 2]) for i in range(60)]
+    table = write_table(tmp_path / "a.tsv", rows, ("sentence1", "sentence2", "label"))
+    changes = {"train__init_from": str(trained_run), "train__checkpoint_every": 2}
+    config = encoder_config("classification", table, train__steps=4, **changes)
+    unbroken = trained(config, tmp_path / "child")
+    assert unbroken.params["token_types"][1].any()
+    shutil.rmtree(tmp_path / "child/checkpoints/4")
+    assert_trees_close(trained(config, tmp_path / "child").params, unbroken.params)
+
+
 def test_it_resumes_with_the_parent_gone(run_copy, table, tmp_path):
     changes = {"train__init_from": str(run_copy), "train__steps": 4, "train__checkpoint_every": 2}
     config = encoder_config("classification", table, **changes)

@@ -50,11 +50,11 @@ def import_model(
     _check_overrides(overrides)
     checkpoint = Checkpoint(str(source))
     family, task = _recognise(checkpoint)
+    vocabulary = read_vocabulary(checkpoint, family, task)
     fields = family.read_fields(checkpoint, with_changes(default_config(), overrides))
     config = _config(
         {"task": task} | fields | generation.search_fields(checkpoint, task), overrides
     )
-    vocabulary = read_vocabulary(checkpoint, family, task)
     axes = parameter_axes(cast(Objective, find_task(task).objective(config, vocabulary)))
     params = family.read_weights(checkpoint, axes)
     record = {"imported": checkpoint.origin, "headless": checkpoint.is_a(bert.HEADLESS)}

@@ -18,9 +18,8 @@ CLASSIFIER, HEADLESS = "BertForSequenceClassification", "BertModel"
 
 
 def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
-    fields = {
+    fields: dict[str, Any] = {
         "model.activation": activation(checkpoint, "hidden_act"),
-        "model.tie_embeddings": checkpoint.settings.get("tie_word_embeddings", True),
         "model.positions": "learned",
         "model.scale_embeddings": False,
         "model.embedding_norm": True,
@@ -30,7 +29,7 @@ def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
     }
     if checkpoint.is_a(CLASSIFIER):
         fields["data.labels"] = json.dumps(_labels(checkpoint, wishes.data))
-    return fields
+    return fields | {"model.tie_embeddings": checkpoint.is_tied(f"{HEAD}.decoder.weight", WORDS)}
 
 
 def _labels(checkpoint: Checkpoint, data: ConfigDict) -> list[str]:

@@ -96,6 +96,14 @@ class Checkpoint:
         require(bool(found), f"{self.name} lacks the weight {names.split('|')[-1]}. Save it again.")
         return self.tensors[found[0]]
 
+    def is_tied(self, output: str, embeddings: str) -> bool:
+        """Whether one table serves as both. transformers unties two that differ in the file."""
+        if not self.settings.get("tie_word_embeddings", True):
+            return False
+        return np.array_equal(
+            *(self.tensor(x) for x in (f"{output}|{embeddings}", f"{embeddings}|{output}"))
+        )
+
     def _load(self, file: str) -> dict[str, np.ndarray]:
         try:
             return safetensors.numpy.load_file(self.folder / file)

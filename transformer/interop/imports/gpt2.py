@@ -14,7 +14,7 @@ def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
     return {
         "model.d_ff": checkpoint.settings.get("n_inner") or 4 * checkpoint.setting("n_embd"),
         "model.activation": activation(checkpoint, "activation_function"),
-        "model.tie_embeddings": checkpoint.settings.get("tie_word_embeddings", True),
+        "model.tie_embeddings": checkpoint.is_tied("lm_head.weight", "wte.weight"),
         "model.norm": "pre",
         "model.positions": "learned",
         "model.scale_embeddings": False,

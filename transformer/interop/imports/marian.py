@@ -24,13 +24,13 @@ def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
         wishes.data[name] or tokenizer.get(name) or usual
         for name, usual in (("source_lang", "src"), ("target_lang", "tgt"))
     )
-    ties = "share_encoder_decoder_embeddings", "tie_word_embeddings"
+    is_shared = settings.get("share_encoder_decoder_embeddings", True)
     return {
         "data.source_lang": source,
         "data.target_lang": target,
         "data.corpus": "wmt14" if {source, target} == {"en", "de"} else "",
         "model.activation": activation(checkpoint, "activation_function"),
-        "model.tie_embeddings": all(settings.get(name, True) for name in ties),
+        "model.tie_embeddings": is_shared and checkpoint.is_tied("lm_head.weight", TARGET),
         "model.positions": "sinusoidal_halves",
         "model.attention_bias": True,
         "model.output_bias": True,
