@@ -161,6 +161,8 @@ def test_random_text_has_the_ids_of_transformers(name, change, copy_of):
         ("bert", {"do_lower_case": False, "strip_accents": True}),
         ("bert", {"strip_accents": False, "tokenize_chinese_chars": False}),
         ("bert", {"unk_token": "the", "never_split": ["it!"], "do_basic_tokenize": False}),
+        ("bert", {"tokenizer_class": "DistilBertTokenizerFast"}),
+        ("bert", {"tokenizer_class": "ElectraTokenizer"}),
         ("gpt2", {"add_prefix_space": True}),
         ("t5", {"extra_ids": 1, "legacy": False}),
     ],
