@@ -100,9 +100,8 @@ class Checkpoint:
         """Whether one table serves as both. transformers unties two that differ in the file."""
         if not self.settings.get("tie_word_embeddings", True):
             return False
-        return np.array_equal(
-            *(self.tensor(x) for x in (f"{output}|{embeddings}", f"{embeddings}|{output}"))
-        )
+        table = self.tensor(f"{output}|{embeddings}")
+        return np.array_equal(table, self.tensor(f"{embeddings}|{output}"))
 
     def _load(self, file: str) -> dict[str, np.ndarray]:
         try:
