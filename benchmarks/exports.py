@@ -39,14 +39,14 @@ def greedy_output(folder: Path, sources: Sequence[str]) -> list[str]:
 
 
 def rows(run: str) -> Iterator[str]:
-    translator = transformer.load(run)
+    translator = transformer.load(run, overrides={"decode.split_sentences": False})  # As scored.
     sources, references = zip(*read_split(translator.config.data, "test"), strict=True)
     outputs = {"ours": translator.translate(sources, beam_size=1)}
     for name, export in EXPORTS.items():
         with tempfile.TemporaryDirectory() as folder:
             export(translator, folder)
             outputs[name] = greedy_output(Path(folder), sources)
-    bleu = partial(bleu_for(translator).corpus_score, references=[references])
+    bleu = partial(bleu_for(translator, [references]).corpus_score, references=[references])
     ours = bleu(outputs["ours"]).score
     for name, lines in outputs.items():
         same, score = sum(map(str.__eq__, lines, outputs["ours"])), bleu(lines).score

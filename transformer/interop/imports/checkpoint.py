@@ -15,7 +15,10 @@ from huggingface_hub import errors
 from transformer.errors import UserError, require
 from transformer.paths import local_path
 
-SMALL_FILES = ["config.json", "tokenizer*.json", "vocab.*", "merges.txt", "*.spm", "spiece.model"]
+SMALL_FILES = """
+    config.json generation_config.json tokenizer*.json added_tokens.json special_tokens_map.json
+    vocab.* merges.txt *.spm spiece.model
+""".split()  # noqa: SIM905
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
@@ -50,9 +53,16 @@ class Checkpoint:
         except (TypeError, ValueError) as error:
             raise UserError(f"{file} of {self.name} is not a JSON object ({error}).") from None
 
+    def optional_json(self, file: str) -> dict[str, Any]:
+        return self.json(file) if self.has(file) else {}
+
     def setting(self, name: str) -> Any:
         require(self.settings.get(name) is not None, f"config.json of {self.name} has no {name}.")
         return self.settings[name]
+
+    def is_a(self, name: str) -> bool:
+        """Whether this class of transformers saved it."""
+        return name in (self.settings.get("architectures") or ())
 
     def expect(self, name: str, *allowed: Any) -> None:
         """Refuses a variant that the layers do not have. Unset means the first value."""
@@ -85,6 +95,13 @@ class Checkpoint:
         found = [name for name in names.split("|") if name in self.tensors]
         require(bool(found), f"{self.name} lacks the weight {names.split('|')[-1]}. Save it again.")
         return self.tensors[found[0]]
+
+    def is_tied(self, output: str, embeddings: str) -> bool:
+        """Whether one table serves as both. transformers unties two that differ in the file."""
+        if not self.settings.get("tie_word_embeddings", True):
+            return False
+        table = self.tensor(f"{output}|{embeddings}")
+        return np.array_equal(table, self.tensor(f"{embeddings}|{output}"))
 
     def _load(self, file: str) -> dict[str, np.ndarray]:
         try:

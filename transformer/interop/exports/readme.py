@@ -1,0 +1,89 @@
+"""An export's README.md, whose `translate` treats text as `Translator.translate` does."""
+
+import inspect
+from pathlib import Path
+
+from transformer.data import sentences
+from transformer.data.preparation import LOWERCASE, substitutions
+from transformer.tasks.translation.translator import Translator
+
+PAGE = '''\
+Run this in the model's folder. `translate(lines)` takes ordinary text, and gives the model its
+input as it had it in training.
+
+```python
+{model}
+
+{splitting}
+
+{preparing}
+
+def translate(lines, beam_size={beam_size}):
+    """Returns the translation of each line."""
+    groups = [list(filter(None, map(prepare, split_sentences(line.strip())))) for line in lines]
+    sources = [{prefix!r} + sentence for group in groups for sentence in group]
+    outputs = iter(search(sources, beam_size) if sources else [])
+    texts = [join_sentences([next(outputs) for _ in group]) if group else "" for group in groups]
+    return [text.replace("\\n", " ").replace("\\r", " ") for text in texts]
+```
+'''
+WHOLE_LINES = """\
+split_sentences = lambda line: [line]  # The model reads a line whole.
+join_sentences = "".join
+"""
+PREPARE = '''\
+import re
+import unicodedata
+
+SUBSTITUTIONS = [{substitutions}]
+
+
+def prepare(text):
+    """Does to a sentence what was done to the training text."""
+    for pattern, replacement in SUBSTITUTIONS:
+        text = re.sub(pattern, replacement, text)
+    return {result}.strip()
+'''
+TRIM = '''\
+import re
+
+
+def prepare(text):
+    """Trims a sentence. The tokeniser does the rest of what was done to the training text."""
+    return re.sub({edges!r}, "", text)
+'''
+
+
+def write_readme(translator: Translator, folder: Path, model: str, *, is_prepared: bool) -> None:
+    """`model` is code that defines `search(sources, beam_size)`, from texts to texts.
+
+    `is_prepared` says that the export's tokeniser applies the run's rules itself.
+    """
+    splits, config = translator.preparation.single_sentences, translator.config
+    page = PAGE.format(
+        model=model,
+        splitting=_without_docstring(inspect.getsource(sentences)) if splits else WHOLE_LINES,
+        preparing=_trimming(translator) if is_prepared else _preparing(translator),
+        beam_size=config.decode.beam_size,
+        prefix=config.data.source_prefix or "",
+    )
+    (folder / "README.md").write_text(page, "utf-8")
+
+
+def _preparing(translator: Translator) -> str:
+    rules = translator.preparation.source
+    result = "text.lower()" if LOWERCASE in rules else "text"
+    if getattr(translator.vocabulary, "version", 1) == 1:  # Only a new import keeps other forms.
+        result = f'unicodedata.normalize("NFC", {result})'
+    listed = "".join(f"    {one!r},\n" for one in substitutions(rules))
+    return PREPARE.format(substitutions=f"\n{listed}" if listed else "", result=result)
+
+
+def _trimming(translator: Translator) -> str:
+    deleted = [old for old, new in substitutions(translator.preparation.source) if not new]
+    blank = "|".join([r"\s", *deleted])
+    return TRIM.format(edges=f"^({blank})+|({blank})+$")
+
+
+def _without_docstring(source: str) -> str:
+    return source.split('"""', 2)[2].lstrip()
