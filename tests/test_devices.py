@@ -66,7 +66,7 @@ def test_scores_in_bfloat16_come_from_logits_that_are_not_rounded():
     lowered = jax.tree.map_with_path(lambda path, x: x - 100 * (path[-1].key == "bias"), params)
     batch = (pad(sentences([30, 20]), 2, 32),) * 2
     usual, shifted = (NextToken(model, BOS).losses(p, batch) for p in (params, lowered))
-    np.testing.assert_allclose(shifted, usual, atol=1e-4)
+    np.testing.assert_allclose(shifted, usual, atol=1e-4, equal_nan=False)
 
 
 def gpu(monkeypatch, capability, bytes_limit):

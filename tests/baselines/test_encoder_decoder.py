@@ -34,7 +34,9 @@ def test_sentences_that_share_a_row_do_not_see_each_other(cell, attends):
     rows, objective = pack(sides, 32), NextToken(model, BOS)
     assert len(rows) == 1
     alone = objective.losses(params, tuple(pad(side, 4, 32) for side in sides)).sum(1)
-    np.testing.assert_allclose(log_probs(objective, params, sides), -alone, rtol=1e-5)
+    np.testing.assert_allclose(
+        log_probs(objective, params, sides), -alone, rtol=1e-5, equal_nan=False
+    )
 
 
 @every_form

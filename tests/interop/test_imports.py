@@ -102,7 +102,7 @@ def logit_gap(ours, theirs, tokenizer):
         with torch.no_grad():
             wanted = np.atleast_2d(theirs(torch.tensor([one]), **extra).logits[0].numpy())
         gaps.append(abs(row[: len(wanted)] - wanted).max())
-    return max(gaps)
+    return np.max(gaps)
 
 
 def assert_same_greedy_text(ours, theirs, tokenizer, suppress=False):
@@ -177,6 +177,8 @@ def test_a_bert_with_no_head_is_recorded_as_such(saved, tmp_path, command):
     status, out, err = command("import", saved("bert, headless")[0], tmp_path / "run")
     assert status == 0 and "has no head" in err and "init_from" in out
     assert json.loads((tmp_path / "run/run.json").read_text())["headless"] is True
+    with pytest.raises(UserError, match="imported with no head"):
+        transformer.load(tmp_path / "run").fill("a [MASK]")
 
 
 def test_a_pair_of_texts_gives_the_logits_of_transformers(saved, tmp_path):

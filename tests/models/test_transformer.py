@@ -51,7 +51,9 @@ def test_scores_of_packed_sentences_come_back_in_order():
         -objective.losses(params, (pad([source], 1, 256), pad([target], 1, 256))).sum()
         for source, target in zip(*sides, strict=True)
     ]
-    np.testing.assert_allclose(log_probs(objective, params, sides), alone, rtol=1e-4)
+    np.testing.assert_allclose(
+        log_probs(objective, params, sides), alone, rtol=1e-4, equal_nan=False
+    )
     assert log_probs(objective, params, ([], [])) == []
 
 
@@ -85,7 +87,7 @@ def test_bfloat16_stays_near_float32():
     batch = (pad(sentences([5, 3]), 2, 6),) * 2
     a, b = (NextToken(m, BOS).losses(params, batch).sum(1) for m in (model, half))
     assert not np.array_equal(a, b)
-    np.testing.assert_allclose(a, b, rtol=0.02)
+    np.testing.assert_allclose(a, b, rtol=0.02, equal_nan=False)
 
 
 def test_rotary_scores_depend_on_distance_alone():

@@ -64,7 +64,14 @@ def _predictor(
     overrides: Mapping[str, Any],
 ) -> Any:
     record = folder.record()
-    origin = Origin(folder.path, steps, record["data_hashes"], record.get("parent"), (*overrides,))
+    origin = Origin(
+        folder.path,
+        steps,
+        record["data_hashes"],
+        record.get("parent"),
+        (*overrides,),
+        record.get("headless", False),
+    )
     predictor = find_task(config.task).predictor(config, vocabulary, params, origin)
     predictor.corpus = folder.corpus()
     return predictor

@@ -46,6 +46,7 @@ class Origin(NamedTuple):
     hashes: Mapping[str, str] = {}  # Of the train and dev text that training saw.
     parent: Mapping[str, Any] | None = None  # The run and the steps that training started from.
     overridden: tuple[str, ...] = ()  # The fields that were set for this use.
+    is_headless: bool = False  # An imported encoder that came with no trained head.
 
 
 @dataclasses.dataclass

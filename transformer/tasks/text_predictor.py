@@ -54,6 +54,3 @@ class TextPredictor(Predictor):
         """Returns each line's negative log-probability and number of scored tokens."""
         text = plain_text.encode(lines, self.vocabulary)
         return np.add.reduceat(self.by_token(text, spread), text.bounds[:-1])
-
-    def _warn_of_unknown(self, lines: Sequence[str], where: str) -> None:
-        self.warn_of_unknown(lines, where)

@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.cli import inputs
+    from transformer.console import log
     from transformer.data.corpora import columns_of
     from transformer.decoding.strategies import Sampling
 
@@ -41,6 +42,8 @@ def run(args: argparse.Namespace) -> None:
             f"{run} is not a run folder. The text comes from standard input, or --input FILE.",
         )
     translator = arguments.load_run(args, "translate")
+    if prefix := translator.config.data.source_prefix:
+        log.info(f"{prefix!r} goes before every source, as data.source_prefix says.")
     split_sentences = False if args.no_split else None
 
     def sources() -> Iterator[str]:

@@ -38,7 +38,7 @@ class CountedLanguageModel(LanguageModel):
     def probability(self, token: str, context: str = "") -> float:
         """P(token | context), the context being the start of a line."""
         texts = [stripped(token, "The token"), stripped(context, "The context")]
-        self._warn_of_unknown(texts, "the token and its context")
+        self.warn_of_unknown(texts, "the token and its context")
         ids, before = self.vocabulary.encode([token, context])
         require(len(ids) == 1, f"{token!r} is {len(ids)} tokens, not one.")
         return float(self.model.distribution(before)[ids[0]])

@@ -85,7 +85,7 @@ class LanguageModel(TextPredictor):
             lines = self._prepared(prompt.split("\n"))
             [ids] = vocabulary.encode(["\n".join(lines)])
             ids = [*getattr(vocabulary, "prompt_start", ()), *ids] or [vocabulary.bos_id]
-        self._warn_of_unknown(lines, "the prompt")
+        self.warn_of_unknown(lines, "the prompt")
         if self.context is not None:
             require(
                 len(ids) <= self.context,

@@ -48,6 +48,7 @@ class MaskedModel(TextPredictor):
 
     def fill(self, text: str, blank: str = "[MASK]", top: int = 5) -> list[dict[str, float]]:
         """For each blank in the text, its likeliest tokens with their probabilities, best first."""
+        self._require_head()
         require(blank in text, f"The text has no {blank} to fill.")
         prepared = apply_rules(self.preparation.source, text.replace(blank, STAND_IN))
         v, parts = self.vocabulary, prepared.split(STAND_IN)
@@ -73,8 +74,16 @@ class MaskedModel(TextPredictor):
 
     def by_token(self, text: Sentences, spread: Spread) -> Float[np.ndarray, "tokens 2"]:
         """The hidden tokens count. All become the mask, so none gives itself away."""
+        self._require_head()
         hidden = scored_tokens(text)
         return np.stack([self._losses(text, hidden, spread), hidden], axis=1)
+
+    def _require_head(self) -> None:
+        require(
+            not (self.origin and self.origin.is_headless),
+            "This model was imported with no head, so it cannot predict tokens. Fine-tune it "
+            "first, by naming it in train.init_from.",
+        )
 
     def _losses(
         self, text: Sentences, hidden: Bool[np.ndarray, " tokens"], spread: Spread

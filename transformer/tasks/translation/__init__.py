@@ -16,7 +16,7 @@ from transformer.tasks.translation.translator import Translator
 
 
 def _prepare(config: ConfigDict, vocabulary: Vocabulary | None) -> Examples:
-    examples = parallel.prepare(config.data, vocabulary, config.data.source_prefix)
+    examples = parallel.prepare(config.data, vocabulary, config.data.source_prefix or "")
     # A dev set that cannot be scored is refused now, not at the first evaluation.
     weightless = Translator(config, examples.vocabulary, params=None, corpus=examples.corpus)
     pairs, is_checked = [x[:2] for x in examples.dev], checks.is_checked(config.data, "dev")

@@ -125,7 +125,8 @@ def losses(
 ) -> Float[np.ndarray, "examples 2"]:
     """Returns the negative log-probability and the number of tokens of each first reference."""
     pairs = [example[:2] for example in examples]
-    ids = list(zip(*translator.encode_pairs(pairs, within_table=False), strict=True))
+    sides = translator.encode_pairs(pairs, within_table=False, prepare_targets=False)
+    ids = list(zip(*sides, strict=True))
     log_probs = spread(translator.log_probs, ids)
     return np.stack([np.negative(log_probs), [len(target) for _, target in ids]], axis=1)
 

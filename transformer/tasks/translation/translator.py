@@ -195,7 +195,12 @@ class Translator(Predictor):
             yield first, texts, encoded
 
     def encode_pairs(
-        self, pairs: Iterable[Sequence[str]], first: int = 1, *, within_table: bool = True
+        self,
+        pairs: Iterable[Sequence[str]],
+        first: int = 1,
+        *,
+        within_table: bool = True,
+        prepare_targets: bool = True,
     ) -> tuple[list[Ids], list[Ids]]:
         """Returns the ids of the prepared sources and targets, each with its end of sentence.
 
@@ -204,7 +209,8 @@ class Translator(Predictor):
         checked, how = [_pair(pair, n) for n, pair in enumerate(pairs, first)], self.preparation
         _check_characters([max(pair, key=len) for pair in checked], first)
         sources = self._encode_sources([apply_rules(how.source, x).strip() for x, _ in checked])
-        targets = target_encoder(self.vocabulary)([apply_rules(how.target, x) for _, x in checked])
+        rules = how.target if prepare_targets else ()
+        targets = target_encoder(self.vocabulary)([apply_rules(rules, x) for _, x in checked])
         most = min([MAX_SCORED, *(self._table_sizes if within_table else ())])
         return (
             [self._ended(ids, most, number) for number, ids in enumerate(sources, first)],
@@ -218,7 +224,7 @@ class Translator(Predictor):
         return [model.max_positions - 1 for model in models if model.positions == "learned"]
 
     def _encode_sources(self, texts: Sequence[str]) -> list[Ids]:
-        prefix = self.config.data.source_prefix
+        prefix = self.config.data.source_prefix or ""
         return self.vocabulary.encode([prefix + text for text in texts])
 
     def _ended(self, ids: Ids, most: int, number: int) -> Ids:
