@@ -54,6 +54,7 @@ def test_an_untidy_table_reads_as_the_clean_one(read, name, separator, table):
         ("news\tGood day.\tGuten Tag.\nlaw\tA café.\tEin Café.\n", "'news', 'Good day.'"),
         ("Good day.\tBonjour, madame.\tGuten Tag.\n", "'Good day.', 'Bonjour, madame.'"),
         ("source\ttext\ttarget\nnews\tGood day.\tGuten Tag.\n", "'source', 'text', 'target'"),
+        ("instruction\tinput\toutput\nShorten\tGood day\tHi\n", "'instruction', 'input'"),
         ("source\tbody\ttarget\ndoc-1\tYes\tJa\n", "'source', 'body', 'target'"),
         ("text_a\ttext_b\nGuten Tag\tGood day\n", "'text_a', 'text_b'"),
         ("left\tright\nGuten Tag\tGood day\n", "'left', 'right'"),

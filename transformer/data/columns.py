@@ -79,7 +79,7 @@ class Columns:
         columns, plain = _columns(rows, len(header)), [x.strip().casefold() for x in header]
         others = set(range(len(header))) - {i for [i] in places}
         texts = [i for [i] in (places if self.languages else places[:1])]
-        lost = any(is_prose(columns[i]) and not re.fullmatch(self.unused, plain[i]) for i in others)
+        lost = any(self._is_wanted(plain[i], columns[i]) for i in others)
         numbers = any(_are_identifiers(columns[i]) for i in texts if others or plain[i] == "id")
         if numbers or (lost and not self.names_languages(header)):
             raise self.in_doubt(where, header)
@@ -135,6 +135,11 @@ class Columns:
     def _parts(self) -> list[list[str]]:
         texts = self.chosen.casefold().split(",") if self.chosen else []
         return [[name.strip() for name in re.split(r"(?<!\+)\+(?=[\w ])", text)] for text in texts]
+
+    def _is_wanted(self, heading: str, cells: Cells) -> bool:
+        """Whether leaving this column out would lose a part of each example."""
+        is_input = bool(cells and re.fullmatch(headings.INPUTS, heading))
+        return is_input or (is_prose(cells) and not re.fullmatch(self.unused, heading))
 
     def _is_chosen_by_name(self, header: Cells) -> bool:
         plain = [cell.strip().casefold() for cell in header]

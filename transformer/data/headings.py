@@ -19,6 +19,8 @@ TEXT_PAIRS = (
 )
 # Prose under these headings is about an example, and no part of it.
 REMARKS = r"notes?|remarks?|attribution|licen[cs]e|author|date|time|created_at|label_(text|name)"
+# Text under these headings is a part of an example, however short it is.
+INPUTS = "instruction|prompt|system|context|question|aspect|text|sentence"
 ROW_NAMES = "id|index"
 
 
