@@ -43,11 +43,50 @@ def test_a_gap_on_every_sentence_is_still_noise_if_seeds_differ_as_much():
     result = comparison.results[1]
     assert result["p_value"] < 0.01 and result["verdict"] == "within noise"
     assert "2.3000 ± 0.4000" in str(comparison) and "Within the noise" in str(comparison)
-    assert "one seed" not in str(comparison)
 
 
-def test_one_seed_a_side_is_said_to_cover_only_the_sentences():
-    assert "only the choice of test sentences" in str(compared(row("a", [2.0]), row("b", [1.0])))
+def test_one_seed_a_side_needs_seeds_however_clear_the_examples_are():
+    [_, result] = compared(row("a", [2.0]), row("b", [1.0])).results
+    assert result["p_value"] < 0.001 and result["verdict"] == "needs seeds"
+
+
+def test_the_examples_decide_alone_within_one_run_or_between_models_with_no_seed():
+    early, late, counted, imported = (row("x", [loss]) for loss in (2.0, 1.0, 3.0, 4.0))
+    early.trainings = late.trainings = {"run"}
+    counted.seeded = imported.seeded = False
+    assert verdicts(early, late, counted) == ["better", "needs seeds"]
+    seeds = row("seeds", [1.0, 1.1, 1.2])
+    assert verdicts(counted, imported, late, seeds) == ["worse", "needs seeds", "better"]
+
+
+def test_too_few_examples_get_no_verdict_and_no_interval():
+    rows = row("a", [2.0, 2.01]), row("b", [1.0, 1.01])
+    for one in rows:
+        one.systems = [Ratio(system.statistics[:1]) for system in one.systems]
+    [_, result] = compared(*rows).results
+    assert result["verdict"] == "too few examples" and result["interval"] is None
+
+
+@pytest.mark.parametrize(("second", "role"), [(1.02, "reference"), (2.0, "best")])
+def test_the_first_row_is_called_best_only_if_it_beats_every_other(second, role):
+    rows = [row(str(x), [x, x + 0.1, x + 0.2]) for x in (1.0, second, 3.0)]
+    table = Comparison("dev", "loss", False, rows, rows[0], selected=True)
+    assert table.results[0]["verdict"] == role and table.results[2]["verdict"] == "worse"
+    assert ("not shown to be the best" in str(table)) == (role != "best")
+
+
+def test_seeds_that_a_search_chose_by_their_scores_give_no_verdict():
+    rows = [row("a", [1.0, 1.01]), row("b", [2.0, 2.01])]
+    table = Comparison("dev", "loss", False, rows, rows[0], selected=True, adaptive=True)
+    assert [result["verdict"] for result in table.results] == ["reference", "needs seeds"]
+
+
+@pytest.mark.parametrize("style", ["text", "markdown", "latex", "csv"])
+def test_every_format_shows_the_overlap_with_the_training_set(style):
+    known = row("a", [1.0])
+    known.origins[0]["train_overlap"] = 0.025
+    table = compared(known, row("b", [2.0])).render(style)
+    assert "0.025" in table if style == "csv" else "2.5" in table and "not known for b" in table
 
 
 @pytest.mark.filterwarnings("error")

@@ -8,7 +8,9 @@ import pytest
 import sacrebleu
 
 import transformer
+from transformer.analysis.comparing import compare
 from transformer.config import default_config, with_changes
+from transformer.runs.folder import RunFolder
 
 
 @pytest.fixture
@@ -39,6 +41,7 @@ def test_an_early_checkpoint_is_worse_and_a_run_ties_with_itself(
     assert status == 0 and first["bleu"] == pytest.approx(bleu)
     assert first["interval"][0] < bleu < first["interval"][1]
     assert early["p_value"] < 0.01 and early["verdict"] == "worse"
+    assert early["sacrebleu_p_value"] < 0.01 and "sacreBLEU's paired" in " ".join(report["notes"])
     assert early["fields"] == {"checkpoint": "100"}
     assert same["p_value"] == 1 and same["verdict"] == "within noise"
     assert Path(report["curves"]).read_bytes().startswith(b"\x89PNG")
@@ -53,6 +56,39 @@ def test_seeds_are_one_row_and_other_fields_are_shown(command, run_copy, few, tm
     assert [line.split() for line in fields] == [["optimizer.learning_rate", "0.01", "0.5"]]
     assert len(table) == 2 and "(+1)" in table[0] and "± 0.00" in table[0]
     assert "<svg" in plot.read_text()
+
+
+def test_two_trainings_need_seeds_but_a_copy_of_a_run_is_that_run(run_copy, few):
+    copy = edited(run_copy, "copy", lambda config: config["decode"].update(beam_size=1))
+    again = edited(run_copy, "again", lambda config: None)
+    log = (again / "metrics.jsonl").read_text()
+    (again / "metrics.jsonl").write_text(log.replace('second": ', 'second": 1'))  # Other timings.
+    results = compare([run_copy, f"{copy}@100", f"{again}@100"], data=str(few)).results
+    assert [row["verdict"] for row in results[1:]] == ["worse", "needs seeds"]
+
+
+def fine_tuned(run, name, seed, init_from, step):
+    """A copy of the run that says that it began at this step of a parent."""
+
+    def change(config):
+        config["seed"], config["train"]["init_from"] = seed, init_from
+
+    copy = edited(run, name, change)
+    RunFolder(copy).add_to_record({"parent": {"run": init_from.split("@")[0], "steps": [step]}})
+    return copy
+
+
+def test_fine_tunes_of_a_parent_that_moved_in_between_are_refused(command, run_copy):
+    runs = [fine_tuned(run_copy, str(seed), seed, "/parent", 100 + seed) for seed in (0, 1)]
+    status, _, error = command("compare", *runs)
+    assert status == 2 and "steps of their parent" in error and "Scoring" not in error
+
+
+def test_fine_tunes_of_chosen_parents_are_rows_that_name_them(run_copy, few):
+    runs = [fine_tuned(run_copy, str(i), i, f"/parent@{i}00", 100 * i) for i in (1, 2)]
+    table = compare(runs, data=str(few))
+    assert [row.fields["parent"] for row in table.rows] == ["/parent@100", "/parent@200"]
+    assert "/parent@200" in table.render("markdown")
 
 
 def test_scores_that_do_not_compare_are_refused_before_any_is_taken(command, run_copy, few):

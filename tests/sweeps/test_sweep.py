@@ -14,6 +14,7 @@ import transformer
 from tests.support import assert_trees_close, contents, small_config, small_flags, spawn
 from transformer.config import default_config, with_changes
 from transformer.errors import TrainingFailed
+from transformer.runs.folder import RunFolder
 from transformer.runs.metrics import read_metrics
 from transformer.sweeps import grid, seeds, variants, worker
 from transformer.sweeps.folder import claimed
@@ -132,6 +133,15 @@ def test_scores_on_other_dev_data_are_not_ranked(sweep, workdir):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"data_hashes": {"dev": "other"}}))
     _, out, _ = sweep(*GRID, "--report")
     assert "different dev data" in out and "verdict" not in out and not out.startswith("rank")
+
+
+def test_trials_that_found_their_parent_at_different_steps_are_not_ranked(sweep, workdir):
+    for rate, step in (0.01, 100), (0.03, 200):
+        for seed in 0, 1:
+            folder = RunFolder(workdir / f"learning_rate={rate},seed={seed}")
+            folder.add_to_record({"parent": {"run": "/parent", "steps": [step]}})
+    _, out, _ = sweep(*GRID, "--report")
+    assert "different steps of their parent" in out and "verdict" not in out
 
 
 def test_only_the_winner_is_scored_on_test(sweep, workdir):

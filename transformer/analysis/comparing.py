@@ -1,33 +1,31 @@
 """From run folders to a comparison: group the seeds, check that scores compare, and score."""
 
 import dataclasses
+import functools
 import hashlib
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from ml_collections import ConfigDict
 
-from transformer.analysis import scores, tables
-from transformer.analysis.comparison import SCORES, Comparison, Row
-from transformer.analysis.significance import System
-from transformer.config import flatten
+from transformer.analysis import comparability, tables
+from transformer.analysis.comparability import INCIDENTAL
+from transformer.analysis.comparison import SCORES, Comparison, History, Row
+from transformer.config import differences
 from transformer.console import log
-from transformer.data.corpora import is_generated
 from transformer.errors import UserError, require
 from transformer.runs import files
 from transformer.runs.folder import RunFolder
-from transformer.runs.loading import Run, load, overridden, split_run
+from transformer.runs.loading import Run, load, overridden, split_run, without_weights
 from transformer.runs.metrics import read_metrics
 from transformer.tasks import find_task
-from transformer.tasks.translation import evaluation
-from transformer.tasks.translation.translator import Translator
 
-# These follow from the machine, and leave the result alone.
-INCIDENTAL = ("data.dir", "train.micro_batch_tokens")
 PICTURES = (".png", ".pdf", ".svg")
+# A run, or a copy of it, can be given other values of these without being trained anew.
+SETTINGS_OF_A_RUN = ("decode.", "data.", "model.dtype", "model.kernels", "train.steps")
 
 
 @dataclasses.dataclass
@@ -39,12 +37,39 @@ class Entry:
     checkpoint: str
     config: ConfigDict
 
-    @property
+    @functools.cached_property
     def fields(self) -> dict[str, Any]:
         """All that sets it apart from other runs, the seed aside."""
-        text = self.folder.record()["data_hashes"].get("train", "")[:8] or None
-        fields = settings(self.config) | {"training text": text, "checkpoint": self.checkpoint}
+        record = self.folder.record()
+        fields = comparability.settings(self.config) | {
+            "training text": record["data_hashes"].get("train", "")[:8] or None,
+            "parent": _parent_name(record.get("parent")),
+            "checkpoint": self.checkpoint,
+        }
         return {name: value for name, value in fields.items() if name != "seed"}
+
+    @functools.cached_property
+    def history(self) -> History:
+        return read_metrics(self.folder.metrics_path)
+
+    @functools.cached_property
+    def seeded(self) -> bool:
+        return comparability.has_seed(self.config, self.folder)
+
+    def shares_training(self, other: "Entry") -> bool:
+        """Whether both are one run, or one is a copy of the other at the same or an earlier step.
+
+        A log holds timings, so that no second training repeats it.
+        """
+        if self.folder.path.samefile(other.folder.path):
+            return True
+        shared = min(len(self.history), len(other.history))
+        changed = differences(self.config, other.config)
+        return (
+            shared > 0
+            and self.history[:shared] == other.history[:shared]
+            and all(x.startswith(SETTINGS_OF_A_RUN) or x in INCIDENTAL for x in changed)
+        )
 
 
 def compare(
@@ -56,63 +81,43 @@ def compare(
 ) -> Comparison:
     """Scores the runs, and holds each row against the first. Takes runs as `load` does."""
     entries = [_entry(run, checkpoint, overrides or {}) for run in runs]
-    _check(entries, split, data)
+    _check(entries, split, data, overrides or {})
     groups, task = _by_seed(entries), find_task(entries[0].config.task)
     fields = [group[0].fields for group in groups]
     names = dict.fromkeys(name for one in fields for name in one)
     differing = [name for name in names if any(x.get(name) != fields[0].get(name) for x in fields)]
-    rows, hashes = [], {}
+    rows, reports = [], {}
     for group, own in zip(groups, fields, strict=True):
         label = group[0].name + (f" (+{len(group) - 1})" if len(group) > 1 else "")
-        rows.append(row := Row(label, {"run": label}, {name: own.get(name) for name in differing}))
+        row = Row(label, {"run": label}, {name: own.get(name) for name in differing})
+        row.seeded = group[0].seeded
+        rows.append(row)
         for entry in group:
             log.info(f"Scoring {entry.name} on {data or split}.")
             model = load(entry.folder.path, entry.checkpoint, overrides)
-            hashes[entry.name], system, figures = _score(model, split, data)
-            _require_same_data(hashes, data or split)
-            row.add(entry.name, {task.criterion: system.score} | figures)
+            report, systems = model.scored(split, data)
+            reports[entry.name] = report
+            _require_same_data(reports, data or split)  # A file may change meanwhile.
+            system = systems[task.criterion]
+            figures = {name: report[name] for name in SCORES if name in report}
+            if task.criterion != "loss" and "perplexity" in figures:
+                # Such a loss is per token, and these runs need not share a vocabulary.
+                figures = {k: x for k, x in figures.items() if k not in ("loss", "perplexity")}
+            row.add(entry.name, {task.criterion: system.score} | figures, report)
             row.systems.append(system)
+            row.trainings.add(next(x.name for x in entries if x.shares_training(entry)))
             last = int(entry.checkpoint) if entry.checkpoint.isdecimal() else math.inf
-            history = read_metrics(entry.folder.metrics_path)
-            row.histories.append([line for line in history if line["step"] <= last])
+            row.histories.append([line for line in entry.history if line["step"] <= last])
     remark = f"Scored on {data or split}: {len(system.statistics):,} examples."
-    remark += f" BLEU is {system.signature}" if isinstance(system, scores.Scored) else ""
-    remarks = [remark, *caveats(entries[0].config)]
+    if "signature" in report:
+        remark += f" BLEU is {report['signature']}"
+    remarks = [remark, *comparability.caveats([entry.config for entry in entries])]
+    if "parent" in differing:
+        parents = "; ".join(f"{row.label}: {row.fields['parent'] or 'none'}" for row in rows)
+        remarks.append(f"The rows have different parents. {parents}.")
     return Comparison(
         data or split, task.criterion, task.higher_is_better, rows, rows[0], remarks=remarks
     )
-
-
-def caveats(config: ConfigDict) -> list[str]:
-    generated = is_generated(config.data)
-    return ["The corpus is generated, so this is no measure of translation quality."] * generated
-
-
-def settings(config: ConfigDict) -> dict[str, Any]:
-    """Two runs for which these are equal are the same experiment."""
-    return {name: value for name, value in flatten(config).items() if name not in INCIDENTAL}
-
-
-def yardstick(config: ConfigDict, folder: RunFolder) -> dict[str, Any]:
-    """What must be equal, beside the data, for two runs' scores to be in the same units."""
-    units: dict[str, Any] = {"tasks": config.task}
-    if find_task(config.task).predictor is Translator:
-        units["languages"] = config.data.source_lang, config.data.target_lang
-        bleu = scores.bleu(config.data.target_lang, config.data.tokenized)
-        units["BLEU tokenisers (data.tokenized)"] = bleu.tokenizer_signature
-    if find_task(config.task).criterion == "loss":
-        units["vocabularies, and a loss is per token"] = folder.vocabulary().fingerprint
-    return units
-
-
-def mismatch(yardsticks: Mapping[str, Mapping[str, Any]]) -> str | None:
-    """Why the named runs' scores cannot be compared, if they cannot."""
-    first = next(iter(yardsticks), "")
-    for name, units in yardsticks.items():
-        for what, value in yardsticks[first].items():
-            if units.get(what) != value:
-                return f"{first} and {name} have different {what}"
-    return None
 
 
 def differing_fields(comparison: Comparison) -> str:
@@ -154,32 +159,59 @@ def _entry(run: Run, checkpoint: str | int, overrides: Mapping[str, Any]) -> Ent
     return Entry(str(run), folder, str(checkpoint), overridden(folder, overrides))
 
 
-def _check(entries: Sequence[Entry], split: str, data: str | None) -> None:
+def _check(
+    entries: Sequence[Entry], split: str, data: str | None, overrides: Mapping[str, Any]
+) -> None:
     """Refuses what can be refused before any model is run."""
     require(bool(entries), "Name at least one run.")
-    if reason := mismatch({e.name: yardstick(e.config, e.folder) for e in entries}):
-        raise UserError(f"{reason}, so their scores cannot be compared. Evaluate each alone.")
-    if find_task(entries[0].config.task).predictor is Translator:
-        hashes = {}
-        for entry in entries:
-            weightless = Translator(entry.config, entry.folder.vocabulary(), params=None)
-            hashes[entry.name] = evaluation.read_examples(weightless, split, data)[1]["data_hash"]
-        _require_same_data(hashes, data or split)
-
-
-def _require_same_data(hashes: Mapping[str, str], data: str) -> None:
-    if reason := mismatch({name: {f"{data} data": value} for name, value in hashes.items()}):
+    measures = {e.name: comparability.measure(e.config, e.folder) for e in entries}
+    for entry in entries:
+        # Another model may have another context, but the same weights have only another measure.
+        if comparability.has_context(entry.config):
+            first = next(x for x in entries if x.shares_training(entry))
+            what = f"values of data.max_length for the weights of {first.name}"
+            measures[entry.name][what] = entry.config.data.max_length
+    if reason := comparability.mismatch(measures):
+        field = re.search(r"values of (data\.\w+)", reason)
+        remedy = f"Score all alike with --config.{field[1]}=N." if field else "Evaluate each alone."
+        raise UserError(f"{reason}, so their scores cannot be compared. {remedy}")
+    parents = {e.name: comparability.parent_state(e.config, e.folder) for e in entries}
+    if reason := comparability.mismatch(parents):
         raise UserError(
-            f"{reason}, so their scores cannot be compared. Score all on the same files, which "
-            "none was trained on, with --data SPEC."
+            f"{reason}, which was trained further in between, so their scores cannot be compared. "
+            "Fine-tune both from one checkpoint, with train.init_from=RUN@STEP."
+        )
+    headings = {e.name: without_weights(e.folder, overrides).check(split, data) for e in entries}
+    _require_same_data(headings, data or split)
+
+
+def _require_same_data(headings: Mapping[str, Mapping[str, Any]], data: str) -> None:
+    """Refuses reports on different examples, or whose BLEU splits text into different words."""
+    hashes = {name: {f"{data} data": x["data_hash"]} for name, x in headings.items()}
+    if reason := comparability.mismatch(hashes):
+        remedy = "Score all on the same files, which none was trained on, with --data SPEC."
+        if len({repr(heading["preparation"]) for heading in headings.values()}) > 1:
+            remedy += (
+                " Each run prepares text as its corpus was, and these differ: "
+                "--config.data.prepare=false scores the files as they are."
+            )
+        raise UserError(f"{reason}, so their scores cannot be compared. {remedy}")
+    signatures = {name: {"BLEU tokenisers": x.get("signature")} for name, x in headings.items()}
+    if reason := comparability.mismatch(signatures):
+        raise UserError(
+            f"{reason}, so their scores cannot be compared. Choose one for all, such as "
+            "--config.data.bleu_tokenizer=13a."
         )
 
 
 def _by_seed(entries: Sequence[Entry]) -> list[list[Entry]]:
-    """A seed that comes again opens another row: a copy of a run is no new evidence."""
+    """Groups runs that differ only in their seed.
+
+    A seed that comes again opens another row, as does a run with no seed: neither is new evidence.
+    """
     groups: list[list[Entry]] = []
     for entry in entries:
-        alike = (group for group in groups if group[0].fields == entry.fields)
+        alike = (g for g in groups if g[0].fields == entry.fields and g[0].seeded and entry.seeded)
         free = (g for g in alike if all(other.config.seed != entry.config.seed for other in g))
         if group := next(free, None):
             group.append(entry)
@@ -188,18 +220,5 @@ def _by_seed(entries: Sequence[Entry]) -> list[list[Entry]]:
     return groups
 
 
-def _score(model: Any, split: str, data: str | None) -> tuple[str, System, dict[str, float]]:
-    """The data's hash, the criterion example by example, and the task's other scores."""
-    if not isinstance(model, Translator):
-        report = model.evaluate(split, data)
-        figures = {name: report[name] for name in SCORES if name in report}
-        return report["data_hash"], scores.Ratio(np.asarray(model.itemized(split, data))), figures
-    pairs, heading = evaluation.read_examples(model, split, data)
-    sources, references = zip(*pairs, strict=True)
-    outputs = model.translate_all(sources)
-    bleu = scores.Scored.of(evaluation.bleu_for(model), outputs, references)
-    chrf = scores.chrf().corpus_score(outputs, [references]).score
-    if find_task(model.config.task).criterion == "bleu":
-        return heading["data_hash"], bleu, {"chrf": chrf}
-    loss = scores.Ratio(evaluation.losses(model, pairs))
-    return heading["data_hash"], loss, {"bleu": bleu.score, "chrf": chrf}
+def _parent_name(parent: Mapping[str, Any] | None) -> str | None:
+    return f"{parent['run']}@{'+'.join(map(str, parent['steps']))}" if parent else None

@@ -16,7 +16,7 @@ from matplotlib.lines import Line2D
 
 from transformer.analysis import fonts
 from transformer.analysis.comparison import SCORES, Comparison, Row
-from transformer.analysis.significance import spread
+from transformer.analysis.seeds import spread
 
 COLOURS = 10  # Rows past so many are drawn in grey.
 

@@ -1,4 +1,4 @@
-"""How much a score owes to chance: to the test sentences (Koehn, 2004), and to the seeds."""
+"""How much a score owes to the choice of examples: the paired bootstrap (Koehn, 2004)."""
 
 from collections.abc import Sequence
 
@@ -8,47 +8,68 @@ from jaxtyping import Float
 from transformer.analysis.scores import Ratio, Scored
 
 RESAMPLES, SEED = 1000, 12345  # sacreBLEU's.
+FEWEST_EXAMPLES = 20  # With fewer, the resamples say too little about other examples.
+DRAWN_AT_ONCE = 1 << 20
 
 System = Scored | Ratio
 
 
 def interval(*systems: System) -> list[float]:
-    """The 95% interval of a system's score, or of several systems' mean score."""
+    """Returns the 95% interval of a system's score, or of several systems' mean score."""
     return np.percentile(_resampled(systems), [2.5, 97.5]).tolist()
 
 
-def paired_p_value(a: Sequence[System], b: Sequence[System]) -> float:
-    """sacreBLEU's paired bootstrap test, between the mean scores of two groups of systems.
+def paired_p_value(a: Sequence[System], b: Sequence[System]) -> float | None:
+    """Returns the two-sided p-value of the gap between two groups' mean scores.
 
-    Ties count here, so identical outputs give 1, where sacreBLEU gives 0.001.
+    The gap over its bootstrap standard error follows Student's distribution. Only the examples on
+    which the groups differ are evidence, so they give the degrees of freedom. With too few
+    examples there is no test.
     """
-    observed = abs(np.mean([one.score for one in a]) - np.mean([one.score for one in b]))
-    gaps = abs(_resampled(a) - _resampled(b))
-    return (int((gaps - gaps.mean() >= observed).sum()) + 1) / (RESAMPLES + 1)
+    from scipy import special
 
-
-def seed_p_value(a: Sequence[float], b: Sequence[float]) -> float | None:
-    """Welch's two-sided t-test between the scores of two groups of seeds.
-
-    A side with one seed is taken to vary as the other does. With one seed a side there is no test.
-    """
-    from scipy import stats
-
-    if len(a) == len(b) == 1:
+    size = len(a[0].statistics)
+    if size < FEWEST_EXAMPLES:
         return None
-    if np.ptp(a) == np.ptp(b) == 0:  # Seeds tie on a small dev set, which proves no difference.
-        return 1.0 if a[0] == b[0] else None
-    left, right = ((np.mean(x), spread(x) or 0.0, len(x)) for x in (a, b))
-    return float(stats.ttest_ind_from_stats(*left, *right, equal_var=1 in (len(a), len(b))).pvalue)
+    left, right = (np.mean([one.statistics for one in side], axis=0) for side in (a, b))
+    differing = int((~np.isclose(left, right, rtol=1e-9, atol=0)).any(axis=1).sum())
+    gap = abs(_mean_score(a) - _mean_score(b))
+    if differing < 2 or gap == 0:
+        return 1.0
+    error = np.std(_resampled(a) - _resampled(b), ddof=1) * np.sqrt(size / (size - 1))
+    student = 2 * special.stdtr(differing - 1, -gap / error) if error else 0.0
+    # No result is less likely than that all the differing examples favour one side.
+    return float(max(student, 0.5 ** (differing - 1)))
 
 
-def spread(scores: Sequence[float]) -> float | None:
-    """The sample's standard deviation."""
-    return float(np.std(scores, ddof=1)) if len(scores) > 1 and np.isfinite(scores).all() else None
+def sacrebleu_p_value(a: System, b: System) -> float:
+    """Returns the p-value of `sacrebleu --paired-bs`, which papers quote. It gives no verdict here.
+
+    It passes noise about twice as often as it says. Identical outputs give 1, and 0.001 there.
+    """
+    if np.array_equal(a.statistics, b.statistics):
+        return 1.0
+    gaps = abs(_resampled([a]) - _resampled([b]))
+    return (int((gaps - gaps.mean() > abs(a.score - b.score)).sum()) + 1) / (RESAMPLES + 1)
+
+
+def _mean_score(systems: Sequence[System]) -> float:
+    return float(np.mean([one.score for one in systems]))
 
 
 def _resampled(systems: Sequence[System]) -> Float[np.ndarray, " resamples"]:
-    """The systems' mean score on each resampled test set. Every call draws the same sets."""
+    """Returns the systems' mean score on each resampled set. Every call draws the same sets."""
     rng, size = np.random.default_rng(SEED), len(systems[0].statistics)
-    draws = (rng.choice(size, size) for _ in range(RESAMPLES))
-    return np.array([np.mean([one.score_of(draw) for one in systems]) for draw in draws])
+    step = max(1, DRAWN_AT_ONCE // size)
+    means = []
+    for first in range(0, RESAMPLES, step):
+        draws = rng.choice(size, (min(step, RESAMPLES - first), size))
+        means.append(np.mean([_scores(one, draws) for one in systems], axis=0))
+    return np.concatenate(means)
+
+
+def _scores(system: System, draws: np.ndarray) -> Float[np.ndarray, " draws"]:
+    if isinstance(system, Ratio):
+        above, below = (x[draws].sum(1, dtype=np.float64) for x in system.statistics.T)
+        return above / np.maximum(below, 1)
+    return np.array([system.score_of(draw) for draw in draws])

@@ -11,10 +11,11 @@ from ml_collections import ConfigDict
 from transformer.console import log
 from transformer.errors import UserError, require
 from transformer.runs.metrics import read_metrics
-from transformer.sweeps import report, worker
+from transformer.sweeps import fields, report, worker
+from transformer.sweeps.data import check_data
 from transformer.sweeps.folder import lock
 from transformer.sweeps.space import Adaptive, Point, Uniform, is_whole
-from transformer.sweeps.trials import Trial, check_data, make_trial
+from transformer.sweeps.trials import Trial, is_released, make_trial
 from transformer.tasks import find_task
 
 try:
@@ -39,19 +40,28 @@ class Search:
         ranges = self.space.ranges
         for field in "task", *self.overrides:
             require(field not in ranges, f"{field} cannot be searched here. Take it out.")
-        ends = ((x.low, x.high) if isinstance(x, Uniform) else x for x in ranges.values())
-        for corner in itertools.islice(itertools.product(*ends), CORNERS):
-            self._trial(dict(zip(ranges, corner, strict=True)))
+        ends = {k: (x.low, x.high) if isinstance(x, Uniform) else x for k, x in ranges.items()}
+        ends = {field: list(itertools.islice(x, CORNERS)) for field, x in ends.items()}
+        corners = itertools.islice(itertools.product(*ends.values()), CORNERS)
+        points = [dict(zip(ranges, corner, strict=True)) for corner in corners]
+        # Where there are more corners than that, each value is still tried once.
+        points += [points[0] | {field: x} for field in ends for x in ends[field][1:]]
+        samples = list(map(self._trial, points))
         self.task = find_task(self.config.task)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
+        if not any(map(is_released, self.trials())):
+            fields.check_axes(samples)
 
     def trials(self) -> list[Trial]:
         """Those chosen so far. A point that was chosen twice is one trial."""
-        if not (self.workdir / JOURNAL).exists():
+        # It is read with no lock and no write, so that a report needs no disk to write on.
+        studies = self._storage().get_all_studies() if (self.workdir / JOURNAL).exists() else []
+        if not any(study.user_attrs for study in studies):
             return []
+        study = self._checked(optuna.load_study(study_name=STUDY, storage=self._storage()))
         chosen = (
             self._trial(one.params)
-            for one in self._study().trials
+            for one in study.trials
             if one.state != TrialState.FAIL and len(one.params) == len(self.space.ranges)
         )
         return list({trial.name: trial for trial in chosen}.values())
@@ -82,7 +92,7 @@ class Search:
         median = optuna.pruners.MedianPruner(space.startup)
         with lock(self.workdir, "study"):
             study = optuna.create_study(
-                storage=JournalStorage(JournalFileBackend(str(self.workdir / JOURNAL))),
+                storage=self._storage(),
                 study_name=STUDY,
                 direction="maximize" if self.task.higher_is_better else "minimize",
                 pruner=median if space.prune else optuna.pruners.NopPruner(),
@@ -90,8 +100,14 @@ class Search:
             )
             if not study.trials:
                 study.set_user_attr("ranges", ranges)
+        return self._checked(study)
+
+    def _storage(self) -> JournalStorage:
+        return JournalStorage(JournalFileBackend(str(self.workdir / JOURNAL)))
+
+    def _checked(self, study: optuna.Study) -> optuna.Study:
         require(
-            study.user_attrs["ranges"] == ranges,
+            study.user_attrs["ranges"] == repr(dict(self.space.ranges)),
             f"{self.workdir} holds a search over {study.user_attrs['ranges']}. For other ranges, "
             "give a new --workdir.",
         )

@@ -4,13 +4,15 @@ import json
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from transformer.analysis import comparing
+from transformer.analysis import comparability, comparing
 from transformer.analysis.comparison import SCORES, Comparison, History, Row, mean_and_spread
 from transformer.config import flatten
 from transformer.errors import require
 from transformer.runs import files
 from transformer.runs.metrics import read_metrics
+from transformer.sweeps.data import scored_data
 from transformer.sweeps.space import VARIANT
 from transformer.sweeps.trials import TO_DO, Trial, short, title
 from transformer.tasks import find_task
@@ -18,14 +20,15 @@ from transformer.tasks import find_task
 TABLES = {"report.csv": "csv", "report.md": "markdown", "report.tex": "latex"}
 
 
-def rank(trials: Sequence[Trial]) -> Comparison:
-    """A row for each setting, best first, held against the baseline or else against the best."""
+def rank(trials: Sequence[Trial], adaptive: bool = False) -> Comparison:
+    """Returns a row for each setting, by score, held against the baseline or else the first."""
     task = find_task(trials[0].config.task)
     criterion, sign = task.criterion, 1 if task.higher_is_better else -1
     axes = list(dict.fromkeys(name for t in trials for name in t.point.axes if name != "seed"))
     fields = dict.fromkeys(name for t in trials for name in t.point.changes if name != "seed")
     rows: dict[str, Row] = {}
-    baseline, yardsticks, remarks, waiting = None, {}, [], 0
+    baseline = None
+    finished, remarks, waiting = [], [], 0
     for trial in trials:
         row = _row(trial, axes, list(fields))
         row = rows.setdefault(row.label, row)
@@ -34,9 +37,10 @@ def rank(trials: Sequence[Trial]) -> Comparison:
             cause = ending["reason"].split(". ")[0].removesuffix(".")
             remarks.append(f"{trial.name} {ending['state']}: {cause}.")
         if not ending and (score := best_score(trial, history)) is not None:
-            row.add(str(trial.folder.path), {criterion: score})
-            dev = {"dev data": trial.folder.record()["data_hashes"].get("dev")}
-            yardsticks[trial.name] = comparing.yardstick(trial.config, trial.folder) | dev
+            finished.append(trial)
+            row.seeded = comparability.has_seed(trial.config, trial.folder)
+            if row.seeded or not row.runs:  # Counting again is no new evidence.
+                row.add(str(trial.folder.path), {criterion: score}, _origin(trial))
             if VARIANT in trial.point.axes and trial.point.changes.keys() <= {"seed"}:
                 baseline = baseline or row
         else:
@@ -44,7 +48,9 @@ def rank(trials: Sequence[Trial]) -> Comparison:
             waiting += not ending
 
     scored = [row for row in rows.values() if row.runs]
-    if reason := comparing.mismatch(yardsticks):
+    data = scored_data(finished)
+    conditions = {trial.name: _conditions(trial) | data[trial.name] for trial in finished}
+    if reason := comparability.mismatch(conditions):
         remarks.insert(0, f"Not ranked: {reason}, so their scores cannot be compared.")
     else:
         scored.sort(key=lambda row: -sign * statistics.fmean(row.scores[criterion]))
@@ -53,11 +59,20 @@ def rank(trials: Sequence[Trial]) -> Comparison:
     if waiting:
         remarks.append(f"{waiting} of {len(trials)} trials have not finished.")
     about = f"A trial's score is its best dev {SCORES[criterion][0]}."
-    remarks = [about, *comparing.caveats(trials[0].config), *remarks]
+    remarks = [about, *comparability.caveats([trial.config for trial in trials]), *remarks]
     ordered = scored + [row for row in rows.values() if not row.runs]
     reference = None if reason or not scored else baseline or scored[0]
-    role = "baseline" if baseline else "best"
-    return Comparison("dev", criterion, task.higher_is_better, ordered, reference, role, remarks)
+    return Comparison(
+        "dev",
+        criterion,
+        task.higher_is_better,
+        ordered,
+        reference,
+        role="baseline" if baseline else "reference",
+        remarks=remarks,
+        selected=bool(reference) and not baseline,
+        adaptive=adaptive,
+    )
 
 
 def best_score(trial: Trial, history: History) -> float | None:
@@ -83,7 +98,12 @@ def score_winner(ranking: Comparison, trials: Sequence[Trial]) -> Comparison:
     figures = ", ".join(
         f"{SCORES[name][0]} {mean_and_spread(name, scores[name])}" for name in scores
     )
-    ranking.remarks += [f"The winner, {winner.label}, on test: {figures}.", test.remarks[0]]
+    overlap = test.results[0]["train_overlap"]
+    share = "not known" if overlap is None else f"{overlap:.1%}"
+    ranking.remarks += [
+        f"The first row, {winner.label}, on test: {figures}. Its overlap with train is {share}.",
+        test.remarks[0],
+    ]
     return test
 
 
@@ -110,6 +130,27 @@ def _was_tested(ranking: Comparison, path: Path) -> bool:
     except (FileNotFoundError, ValueError):
         return False
     return bool(saved.get("test")) and saved["rows"] == json.loads(as_json(ranking, None))["rows"]
+
+
+def _origin(trial: Trial) -> dict[str, Any]:
+    """Returns what a report's heading would say of the trial's dev score."""
+    record = trial.folder.record()
+    return {
+        "data_hash": record["data_hashes"].get("dev"),
+        "preparation": trial.folder.corpus().preparation.to_dict(),
+        "parent": record.get("parent"),
+        "train_overlap": record.get("dev_overlap"),
+    }
+
+
+def _conditions(trial: Trial) -> comparability.Conditions:
+    config, folder = trial.config, trial.folder
+    parent = comparability.parent_state(config, folder, config.train.init_from)
+    found = comparability.measure(config, folder) | parent
+    if find_task(config.task).criterion == "bleu":
+        spaces = "none" if config.data.tokenized else None
+        found["BLEU tokenisers"] = config.data.bleu_tokenizer or spaces
+    return found
 
 
 def _row(trial: Trial, axes: Sequence[str], fields: Sequence[str]) -> Row:

@@ -1,5 +1,6 @@
 """A sweep from start to report."""
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,9 +14,10 @@ from transformer.console import log
 from transformer.errors import require
 from transformer.paths import local_path
 from transformer.sweeps import report, worker
+from transformer.sweeps.data import check_data, check_reported_data, warn_of_moved_parents
 from transformer.sweeps.folder import check_folder, lock
 from transformer.sweeps.space import Adaptive, Sweep
-from transformer.sweeps.trials import TO_DO, Trial, check_data, plan
+from transformer.sweeps.trials import TO_DO, Trial, plan
 from transformer.training.mesh import make_mesh
 
 
@@ -49,27 +51,32 @@ def run_sweep(
         not (test and data.train and not data.test),
         "--test needs a test split. Give its files with --config.data.test.",
     )
+    remarks = []
     if not train:
         begun = any(trial.state() != "new" for trial in trials)
         require(begun, f"No trial of this sweep has begun in {workdir}, so there is no report.")
+        remarks = check_reported_data(trials)
     elif isinstance(sweep, Adaptive):
         from transformer.sweeps.adaptive import Search
 
         require(not retry_failed, "An adaptive search retries nothing. Raise its count instead.")
+        check_data(trials)
         search = Search(config, sweep, workdir, overrides)
         search.work(most=count if only is None else 1)
         trials = search.trials()
     else:
-        _train(trials if only is None else [trials[only]], workdir, retry_failed)
-    # Read and written under one lock, so that the last worker to end leaves the whole report.
-    with lock(workdir, "report"):
-        ranking = report.rank(trials)
+        _train(trials, trials if only is None else [trials[only]], retry_failed)
+    with contextlib.ExitStack() as held:
+        # Read and written under one lock, so that the last worker to end leaves the whole report.
+        with contextlib.suppress(OSError):  # A disk that is read-only has no locks.
+            held.enter_context(lock(workdir, "report"))
+        ranking = report.rank(trials, adaptive=isinstance(sweep, Adaptive))
+        ranking.remarks += remarks
         winner = None
         try:
             winner = report.score_winner(ranking, trials) if test else None
         finally:  # The ranking on dev stands, whatever becomes of the test.
-            report.save(ranking, winner, workdir)
-    log.info(f"\nThe tables and the plots are in {workdir}")
+            _save(ranking, winner, workdir)
     return Outcome(ranking, trials, winner)
 
 
@@ -97,17 +104,28 @@ def _trials(
     return Search(config, sweep, workdir, overrides).trials()
 
 
-def _train(trials: list[Trial], workdir: Path, retry_failed: bool) -> None:
-    states = [trial.state() for trial in trials]
+def _train(trials: list[Trial], chosen: list[Trial], retry_failed: bool) -> None:
+    """Trains the `chosen` ones, once the data is known to be that of every trial that has begun."""
+    states = [trial.state() for trial in chosen]
     log.info(f"Trials: {', '.join(f'{states.count(x)} {x}' for x in dict.fromkeys(states))}.")
-    failed = [t for t, state in zip(trials, states, strict=True) if state == "failed"]
-    retried = failed if retry_failed else []
-    if retried or any(state in TO_DO for state in states):
-        for trial in trials:
+    for trial in chosen:
+        if trial.state() in TO_DO or (retry_failed and trial.state() == "failed"):
             make_mesh(trial.config.mesh)
-        check_data(trials)
-        for trial in retried:
+    names = {trial.name for trial in chosen}
+    check_data([trial for trial in trials if trial.name in names or trial.folder.is_used()])
+    warn_of_moved_parents(trials)
+    for trial, state in zip(chosen, states, strict=True):
+        if retry_failed and state == "failed":
             with trial.claimed() as ours:
                 if ours:
                     trial.forget_ending()
-        worker.work(trials)
+    if any(trial.state() in TO_DO for trial in chosen):
+        worker.work(chosen)
+
+
+def _save(ranking: Comparison, winner: Comparison | None, workdir: Path) -> None:
+    try:
+        report.save(ranking, winner, workdir)
+        log.info(f"\nThe tables and the plots are in {workdir}")
+    except OSError as error:
+        log.warning(f"The report was not saved in {workdir}: {error.strerror}.")

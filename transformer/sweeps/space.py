@@ -1,6 +1,7 @@
 """What a sweep tries: grids, named variants, random draws and seeds, crossed and chained."""
 
 import dataclasses
+import itertools
 import math
 import random
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,9 +11,10 @@ from typing import Any, ClassVar
 from ml_collections import ConfigDict
 
 from transformer.config import default_config, differences, flatten, load_config
-from transformer.errors import require
+from transformer.errors import UserError, require
 
 VARIANT = "variant"
+MAX_TRIALS = 10_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,8 +38,12 @@ class Sweep:
 
     points: tuple[Point, ...] = (Point({}, {}),)
 
+    def __post_init__(self) -> None:
+        _check_count(len(self.points))
+
     def __mul__(self, other: "Sweep") -> "Sweep":
         require(isinstance(other, Sweep), "Only grid, variants, draws and seeds can be crossed.")
+        _check_count(len(self.points) * len(other.points))
         return Sweep(tuple(a.crossed(b) for a in self.points for b in other.points))
 
     def __add__(self, other: "Sweep") -> "Sweep":
@@ -49,7 +55,8 @@ class Sweep:
         gone = set(fields)
         parts = ((point.changes, point.axes) for point in self.points)
         kept = (({k: v for k, v in d.items() if k not in gone} for d in part) for part in parts)
-        return Sweep(tuple(Point(*part) for part in kept))
+        points = (Point(*part) for part in kept)
+        return Sweep(tuple({repr(point): point for point in points}.values()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,6 +118,7 @@ def grid(values: Mapping[str, Iterable[Any]]) -> Sweep:
 
 def variants(named: Mapping[str, Mapping[str, Any]]) -> Sweep:
     """Named sets of changes. One that changes nothing is the report's baseline."""
+    _check_count(len(named))
     return Sweep(tuple(Point(dict(x), {VARIANT: str(name)}) for name, x in named.items()))
 
 
@@ -139,7 +147,16 @@ def draws(count: int, ranges: Ranges, seed: int = 0) -> Sweep:
     return Sweep(tuple(Point(values, values) for values in drawn))
 
 
+def _check_count(count: int) -> None:
+    require(
+        count <= MAX_TRIALS,
+        f"The sweep has more than {MAX_TRIALS:,} trials, which is the limit. Try fewer values, "
+        "sample the grid with draws(), or split it into several sweeps.",
+    )
+
+
 def _check_ranges(count: int, ranges: Ranges) -> None:
+    _check_count(count)
     require(count > 0 and bool(ranges), "A search needs a count above 0, and a field to vary.")
     for field, among in ranges.items():
         if not isinstance(among, Uniform):
@@ -147,8 +164,11 @@ def _check_ranges(count: int, ranges: Ranges) -> None:
 
 
 def _listed(field: str, values: Any) -> list[Any]:
-    listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
-    require(bool(listed), f"Give {field} a list of values, not {values!r}.")
+    """Returns the values, but only one past the limit: they may be endless."""
+    is_list = isinstance(values, Iterable) and not isinstance(values, str)
+    listed = list(itertools.islice(values, MAX_TRIALS + 1)) if is_list else []
+    if not listed:
+        raise UserError(f"Give {field} a list of values, not {values!r}.")
     # NumPy's numbers, as from np.logspace, are not JSON.
     return [value.item() if hasattr(value, "item") else value for value in listed]
 

@@ -4,21 +4,21 @@ import contextlib
 import dataclasses
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from transformer.analysis.comparing import settings
+from transformer.analysis.comparability import settings
 from transformer.config import flatten, with_changes
 from transformer.console import log
 from transformer.errors import UserError, require
 from transformer.runs import files
 from transformer.runs.folder import RunFolder
+from transformer.sweeps import fields
 from transformer.sweeps.folder import claimed
 from transformer.sweeps.space import VARIANT, Point, Sweep
-from transformer.tasks import find_task
 from transformer.training import inherit
 from transformer.training.resolve import resolved
 
@@ -92,13 +92,21 @@ def plan(
     for field in overrides:
         if any(field in point.changes for point in sweep.points):
             log.warning(f"--config.{field} replaces the values that the sweep gives this field.")
-    return _in_earlier_folders(list(trials.values()), workdir)
+    planned = list(trials.values())
+    if not any(map(is_released, planned)):
+        planned = fields.without_repeats(planned)
+    return _in_earlier_folders(planned, workdir)
+
+
+def is_released(trial: Trial) -> bool:
+    """Whether a release that checked no swept field began the trial. Its sweep may go on."""
+    return trial.config.data.reader_version == 1
 
 
 def make_trial(
     config: ConfigDict, point: Point, workdir: Path, overrides: Mapping[str, Any]
 ) -> Trial:
-    with _blamed_on(title(point.axes)):
+    with blamed_on(title(point.axes)):
         config = with_changes(config, {**point.changes, **overrides})
         # Read back, so that "1e-3" on the command line and 0.001 in a file are one trial.
         values = flatten(config)
@@ -120,20 +128,6 @@ def make_trial(
     except UserError as error:
         raise UserError(f"{error} If the sweep began with --config flags, repeat them.") from None
     return Trial(point, config, folder)
-
-
-def check_data(trials: Sequence[Trial]) -> None:
-    """Prepares each corpus once for all its trials, and checks that it is still their text."""
-    prepared = {}
-    for trial in trials:
-        config, task = trial.config, find_task(trial.config.task)
-        key = repr(config.data), config.train.init_from
-        with _blamed_on(trial.name):
-            if key not in prepared:
-                given = inherit.parent(config).vocabulary() if config.train.init_from else None
-                prepared[key] = task.prepare(config, given)
-            task.objective(config, prepared[key].vocabulary)
-        trial.folder.check(config, prepared[key].hashes)
 
 
 def title(axes: Mapping[str, Any], separator: str = ",") -> str:
@@ -161,13 +155,13 @@ def _in_earlier_folders(trials: list[Trial], workdir: Path) -> list[Trial]:
             before = settings(folder.config())
             for i, trial in enumerate(trials):
                 if not trial.folder.path.exists() and settings(trial.config) == before:
-                    trials[i] = dataclasses.replace(trial, folder=folder)
+                    trials[i] = Trial(trial.point, resolved(trial.config, folder), folder)
                     break
     return trials
 
 
 @contextlib.contextmanager
-def _blamed_on(name: str) -> Iterator[None]:
+def blamed_on(name: str) -> Iterator[None]:
     try:
         yield
     except UserError as error:

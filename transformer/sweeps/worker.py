@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from transformer.analysis.comparing import settings
+from transformer.analysis.comparability import settings
 from transformer.console import log
 from transformer.errors import RunBusy, TrainingFailed
 from transformer.sweeps.folder import claimed

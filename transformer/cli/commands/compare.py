@@ -1,8 +1,9 @@
 """Tell whether one run is really better than another.
 
 Every run is held against the first. Runs that differ only in their seed are one row.
+A verdict between two trainings needs several seeds.
 
-    transformer compare runs/base runs/prenorm
+    transformer compare runs/base-s{0,1,2} runs/prenorm-s{0,1,2}
     transformer compare runs/base@500 runs/base --split test --plot curves.png
 """
 

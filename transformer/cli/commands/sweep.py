@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     mode("--trial", type=int, metavar="N", help="train only this one, from 0: for a job array")
     mode("--report", action="store_true", help="rank what has finished; train nothing")
     add("--retry-failed", action="store_true", help="try the trials that failed once more")
-    add("--test", action="store_true", help="score the winner on the test split")
+    add("--test", action="store_true", help="score the first row on the test split")
     add("--json", action="store_true", help="print one JSON object")
 
 

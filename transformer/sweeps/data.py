@@ -1,0 +1,124 @@
+"""Holding a sweep's trials to the data and the parent that they were trained with."""
+
+from collections.abc import Sequence
+
+from transformer.analysis.comparability import Conditions
+from transformer.console import log
+from transformer.errors import UserError
+from transformer.runs.loading import split_run, without_weights
+from transformer.sweeps.trials import TO_DO, Trial, blamed_on
+from transformer.tasks import find_task
+from transformer.tasks.task import Examples
+from transformer.training import inherit
+
+PATHS = ("train", "dev")
+UNPINNED = ("tatoeba", "sst2")  # Named corpora that the user puts in place, with no checksum.
+
+
+def check_data(trials: Sequence[Trial]) -> None:
+    """Prepares each corpus once for all its trials, and checks that it is still their text."""
+    prepared: dict[object, Examples] = {}
+    for trial in trials:
+        with blamed_on(trial.name):
+            examples = _prepare(trial, prepared)
+            if trial.state() in TO_DO:
+                find_task(trial.config.task).objective(trial.config, examples.vocabulary)
+        trial.folder.check(trial.config, examples.hashes)
+
+
+def check_reported_data(trials: Sequence[Trial]) -> list[str]:
+    """Refuses changed data as `check_data` does, and returns a remark where it cannot be read.
+
+    A report may be made where the files are not, and it downloads no corpus.
+    """
+    prepared: dict[object, Examples] = {}
+    unread: dict[str, str] = {}
+    for trial in trials:
+        data = trial.config.data
+        if not trial.folder.is_used() or not (
+            data.train or data.corpus in UNPINNED or _moved(trial)
+        ):
+            continue
+        if _source(trial) in unread:
+            continue
+        try:
+            hashes = _prepare(trial, prepared).hashes
+        except (UserError, OSError) as error:
+            if _moved(trial):  # Other files were named, and nothing shows them to be the same.
+                raise
+            unread[_source(trial)] = (
+                "The scores are on the data as it was in training. It could not be read to check "
+                f"that it is unchanged: {str(error).split('. ')[0].removesuffix('.')}."
+            )
+        else:
+            trial.folder.check(trial.config, hashes)
+    return list(dict.fromkeys(unread.values()))
+
+
+def scored_data(trials: Sequence[Trial]) -> dict[str, Conditions]:
+    """Returns, for each finished trial, what must agree of its data for it to be ranked."""
+    preparations = {t.name: (t.config.data.prepare, t.folder.corpus().preparation) for t in trials}
+    alike = len(set(map(repr, preparations.values()))) == 1
+    as_scored: dict[str, str] = {}
+    firsts: dict[str, str] = {}
+    found = {}
+    for trial in trials:
+        hashes, own = trial.folder.record()["data_hashes"], repr(preparations[trial.name])
+        # Corpora may be prepared by different rules that leave the dev set the same.
+        if not alike and own not in as_scored:
+            as_scored[own] = _dev_as_scored(trial) or own
+        first = firsts.setdefault(_source(trial), trial.name)
+        found[trial.name] = {
+            "dev data": hashes.get("dev"),
+            "preparations of the dev data": as_scored.get(own),
+            f"versions of the training text of {first}": hashes.get("train"),
+        }
+    return found
+
+
+def warn_of_moved_parents(trials: Sequence[Trial]) -> None:
+    """Warns before a trial starts from another step of its parent than earlier trials did."""
+    waiting = {t.config.train.init_from: t for t in trials if t.state() == "new"}
+    for trial in trials:
+        name = trial.config.train.init_from
+        if name and name in waiting and trial.folder.is_used():
+            before = trial.folder.record().get("parent", {}).get("steps")
+            now = inherit.parent(waiting.pop(name).config).checkpoints.choose(split_run(name)[1])
+            if before not in (None, now):
+                log.warning(
+                    f"{name} is at step {now[-1]:,}, and was at {before[-1]:,} for {trial.name}, "
+                    "so the trials will not be ranked together. For a ranking, begin again in a "
+                    "new --workdir with train.init_from=RUN@STEP."
+                )
+
+
+def _prepare(trial: Trial, prepared: dict[object, Examples]) -> Examples:
+    """Returns the trial's examples. One that has begun has its own vocabulary."""
+    config, vocabulary = trial.config, None
+    if trial.folder.is_used():
+        vocabulary = trial.folder.vocabulary()
+    elif config.train.init_from:
+        vocabulary = inherit.parent(config).vocabulary()
+    key = repr(config.data), vocabulary and vocabulary.fingerprint
+    if key not in prepared:
+        prepared[key] = find_task(config.task).prepare(config, vocabulary)
+    return prepared[key]
+
+
+def _moved(trial: Trial) -> bool:
+    """Whether the config names other files than those that the trial was trained on."""
+    before = trial.folder.config().data
+    return any(before[name] != trial.config.data[name] for name in PATHS)
+
+
+def _source(trial: Trial) -> str:
+    """Equal for trials that ask for the same text."""
+    return repr(trial.config.data)
+
+
+def _dev_as_scored(trial: Trial) -> str | None:
+    places = {f"data.{name}": trial.config.data[name] for name in ("dir", *PATHS)}
+    try:
+        return without_weights(trial.folder, places).check("dev", None)["data_hash"]
+    except (UserError, OSError):
+        return None
