@@ -19,7 +19,7 @@ def outputs(share_wrong, seed):
 
 
 def scored(lines):
-    return scores.Scored.of(scores.bleu("en"), lines, REFERENCES)
+    return scores.Scored.of(scores.bleu(), lines, REFERENCES)
 
 
 def test_identical_outputs_give_one():
@@ -28,7 +28,7 @@ def test_identical_outputs_give_one():
 
 def test_the_p_value_for_papers_is_that_of_sacrebleu():
     systems = [outputs(share, seed) for seed, share in enumerate([0.2, 0.2, 0.21, 0.23, 0.4])]
-    test = PairedTest(list(enumerate(systems)), {"BLEU": scores.bleu("en")}, [REFERENCES], "bs")
+    test = PairedTest(list(enumerate(systems)), {"BLEU": scores.bleu()}, [REFERENCES], "bs")
     theirs = [result.p_value for result in test()[1]["BLEU"][1:]]
     ours = [sacrebleu_p_value(scored(systems[0]), scored(other)) for other in systems[1:]]
     assert ours == pytest.approx(theirs, abs=1e-9)

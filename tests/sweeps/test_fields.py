@@ -45,6 +45,7 @@ def planned(changes, sweep, workdir):
         (NGRAM, "model.add_k", [0.1, 1.0]),
         (MASKED, "model.decoder_layers", [1, 2]),
         (CLASSIFIER, "decode.beam_size", [1, 4]),
+        ({}, "data.prepare", [True, False]),
         ({}, "model.order", [2, 3]),
         ({}, "decode.length_penalty", [0.5, 1.0]),
         ({}, "data.bleu_tokenizer", ["13a", "char"]),

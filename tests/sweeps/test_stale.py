@@ -1,8 +1,8 @@
 """A sweep ranks only what its files, its preparation and its parent still stand behind."""
 
 import errno
-import json
 import shutil
+from unittest.mock import patch
 
 import filelock
 import numpy as np
@@ -11,9 +11,10 @@ import pytest
 import transformer
 from tests.support import contents, small_config
 from transformer import UserError
+from transformer.analysis import comparability
+from transformer.analysis.comparing import compare
 from transformer.config import default_config, with_changes
 from transformer.runs import files
-from transformer.runs.folder import RunFolder
 from transformer.sweeps import Adaptive, grid, seeds
 from transformer.sweeps.running import run_sweep
 
@@ -71,6 +72,29 @@ def test_without_its_files_a_sweep_is_refused_and_a_report_says_so(config, tmp_p
     report = run_sweep(config, ORDERS, tmp_path / "sweep", train=False).ranking
     assert report.results == first.results and "could not be read to check" in str(report)
     assert first.results[1]["verdict"] == "not tested"
+
+
+def test_trials_that_prepare_the_dev_set_differently_are_not_ranked(config, tmp_path):
+    config.data.dev = write_text(tmp_path / "cased.txt", 1, 40, "a b c d e f g h " * 3 + "A")
+    config.data.tokenizer = "characters"
+    # The first text has no capitals, so its run lowers those of dev.
+    texts = [config.data.train, write_text(tmp_path / "capitals.txt", 2, words="a b c d e f g h A")]
+    with patch.object(comparability, "measure", lambda *_: {}):  # Their vocabularies differ too.
+        ranking = run_sweep(config, grid({"data.train": texts}), tmp_path / "sweep").ranking
+        assert ranking.reference is None and "prepare it differently" in str(ranking)
+        with pytest.raises(UserError, match=r"data\.prepare=false"):
+            compare([row.runs[0] for row in ranking.rows])
+
+
+def test_a_sweep_and_a_comparison_show_the_overlap_with_the_training_set(config, tmp_path):
+    seen = (tmp_path / "train.txt").read_text().splitlines(keepends=True)[:40]
+    with (tmp_path / "dev.txt").open("a") as dev:
+        dev.writelines(seen)
+    config.data.max_overlap = 1.0
+    ranking = run_sweep(config, ORDERS, tmp_path / "sweep").ranking
+    for table in compare([row.runs[0] for row in ranking.rows]), ranking:
+        assert [row["train_overlap"] for row in table.results] == [pytest.approx(0.5, abs=0.1)] * 2
+        assert "in train" in str(table)
 
 
 def test_a_job_refuses_text_that_changed_after_another_job(config, tmp_path):

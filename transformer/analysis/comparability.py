@@ -44,9 +44,11 @@ def has_context(config: ConfigDict) -> bool:
 def measure(config: ConfigDict, folder: RunFolder) -> Conditions:
     """Returns what decides, beside the data, how a run's score is taken and in which units."""
     data, model, task = config.data, config.model, base_task(config)
-    found: Conditions = {"tasks": config.task}
+    found: Conditions = {"tasks": config.task, "values of data.prepare": data.prepare}
     if task == "translation":
         found["languages"] = data.source_lang, data.target_lang
+        # Unset, it follows the references, which must be the same too.
+        found["BLEU tokenisers"] = data.bleu_tokenizer or ("none" if data.tokenized else None)
     if find_task(config.task).criterion == "loss":
         if task == "classification":
             found["labels"] = data.labels

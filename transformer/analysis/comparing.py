@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import hashlib
 import math
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,12 @@ from transformer.tasks import find_task
 PICTURES = (".png", ".pdf", ".svg")
 # A run, or a copy of it, can be given other values of these without being trained anew.
 SETTINGS_OF_A_RUN = ("decode.", "data.", "model.dtype", "model.kernels", "train.steps")
+REMEDIES = {
+    "BLEU tokenisers": "Choose one for all, such as --config.data.bleu_tokenizer=13a.",
+    "values of data.prepare": "Score all alike with --config.data.prepare=true.",
+    "values of data.min_context": "Score all alike with --config.data.min_context=N.",
+    "values of data.max_length": "Score all alike with --config.data.max_length=N.",
+}
 
 
 @dataclasses.dataclass
@@ -112,6 +117,8 @@ def compare(
     if "signature" in report:
         remark += f" BLEU is {report['signature']}"
     remarks = [remark, *comparability.caveats([entry.config for entry in entries])]
+    if len({repr(report["preparation"]) for report in reports.values()}) > 1:
+        remarks.append("Each run prepares its input as its corpus was, and these differ.")
     if "parent" in differing:
         parents = "; ".join(f"{row.label}: {row.fields['parent'] or 'none'}" for row in rows)
         remarks.append(f"The rows have different parents. {parents}.")
@@ -172,8 +179,8 @@ def _check(
             what = f"values of data.max_length for the weights of {first.name}"
             measures[entry.name][what] = entry.config.data.max_length
     if reason := comparability.mismatch(measures):
-        field = re.search(r"values of (data\.\w+)", reason)
-        remedy = f"Score all alike with --config.{field[1]}=N." if field else "Evaluate each alone."
+        remedies = (text for cause, text in REMEDIES.items() if f"different {cause}" in reason)
+        remedy = next(remedies, "Evaluate each alone.")
         raise UserError(f"{reason}, so their scores cannot be compared. {remedy}")
     parents = {e.name: comparability.parent_state(e.config, e.folder) for e in entries}
     if reason := comparability.mismatch(parents):
@@ -186,7 +193,7 @@ def _check(
 
 
 def _require_same_data(headings: Mapping[str, Mapping[str, Any]], data: str) -> None:
-    """Refuses reports on different examples, or whose BLEU splits text into different words."""
+    """Refuses reports whose examples, as they are scored, are not the same."""
     hashes = {name: {f"{data} data": x["data_hash"]} for name, x in headings.items()}
     if reason := comparability.mismatch(hashes):
         remedy = "Score all on the same files, which none was trained on, with --data SPEC."
@@ -196,12 +203,6 @@ def _require_same_data(headings: Mapping[str, Mapping[str, Any]], data: str) -> 
                 "--config.data.prepare=false scores the files as they are."
             )
         raise UserError(f"{reason}, so their scores cannot be compared. {remedy}")
-    signatures = {name: {"BLEU tokenisers": x.get("signature")} for name, x in headings.items()}
-    if reason := comparability.mismatch(signatures):
-        raise UserError(
-            f"{reason}, so their scores cannot be compared. Choose one for all, such as "
-            "--config.data.bleu_tokenizer=13a."
-        )
 
 
 def _by_seed(entries: Sequence[Entry]) -> list[list[Entry]]:

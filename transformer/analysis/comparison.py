@@ -153,8 +153,8 @@ class Comparison:
             figures[name] = None if None in shares else max(shares, default=None)
         figures |= {name: row.origins[0][name] if row.origins else None for name in ORIGIN[:-1]}
         figures["steps_by_seed"] = [origin["steps"] for origin in row.origins]
-        has_interval = self._is_finite(row) and row.systems
-        has_interval = has_interval and len(row.systems[0].statistics) >= FEWEST_EXAMPLES
+        size = len(row.systems[0].statistics) if row.systems else 0
+        has_interval = self._is_finite(row) and size >= FEWEST_EXAMPLES
         return figures | {"interval": significance.interval(*row.systems) if has_interval else None}
 
     def _overlap_notes(self) -> list[str]:
@@ -184,7 +184,7 @@ class Comparison:
     def _against_reference(self, row: Row) -> dict[str, Any]:
         """Returns the gap, its p-values and the verdict. A gap must pass each test that applies."""
         reference = self.reference
-        result = dict.fromkeys(("difference", *P_VALUES, "verdict"))
+        result: dict[str, Any] = dict.fromkeys(("difference", *P_VALUES, "verdict"))
         if row is reference:
             return result | {"verdict": self.role}
         if not row.runs:
@@ -229,10 +229,8 @@ class Comparison:
             if name == self.criterion and result["interval"]:
                 cells["95% interval"] = " to ".join(format(x, style) for x in result["interval"])
         for name, heading in SHARES.items():
-            if result[name] is not None and (result[name] or name == "train_overlap"):
-                cells[heading] = f"{result[name]:.1%}"
-            else:
-                cells[heading] = None
+            is_shown = result[name] or (name == "train_overlap" and result[name] is not None)
+            cells[heading] = f"{result[name]:.1%}" if is_shown else None
         difference = result["difference"]
         cells["difference"] = None if difference is None else format(difference, "+" + style)
         cells |= {heading: _p(result[name]) for name, heading in P_VALUES.items()}

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from transformer.analysis.comparability import Conditions
 from transformer.console import log
 from transformer.errors import UserError
-from transformer.runs.loading import split_run, without_weights
+from transformer.runs.loading import split_run
 from transformer.sweeps.trials import TO_DO, Trial, blamed_on
 from transformer.tasks import find_task
 from transformer.tasks.task import Examples
@@ -35,45 +34,22 @@ def check_reported_data(trials: Sequence[Trial]) -> list[str]:
     unread: dict[str, str] = {}
     for trial in trials:
         data = trial.config.data
-        if not trial.folder.is_used() or not (
-            data.train or data.corpus in UNPINNED or _moved(trial)
-        ):
+        if not trial.folder.is_used() or repr(data) in unread:
             continue
-        if _source(trial) in unread:
+        if not (data.train or data.dev or data.corpus in UNPINNED or _moved(trial)):
             continue
         try:
             hashes = _prepare(trial, prepared).hashes
         except (UserError, OSError) as error:
             if _moved(trial):  # Other files were named, and nothing shows them to be the same.
                 raise
-            unread[_source(trial)] = (
+            unread[repr(data)] = (
                 "The scores are on the data as it was in training. It could not be read to check "
                 f"that it is unchanged: {str(error).split('. ')[0].removesuffix('.')}."
             )
         else:
             trial.folder.check(trial.config, hashes)
     return list(dict.fromkeys(unread.values()))
-
-
-def scored_data(trials: Sequence[Trial]) -> dict[str, Conditions]:
-    """Returns, for each finished trial, what must agree of its data for it to be ranked."""
-    preparations = {t.name: (t.config.data.prepare, t.folder.corpus().preparation) for t in trials}
-    alike = len(set(map(repr, preparations.values()))) == 1
-    as_scored: dict[str, str] = {}
-    firsts: dict[str, str] = {}
-    found = {}
-    for trial in trials:
-        hashes, own = trial.folder.record()["data_hashes"], repr(preparations[trial.name])
-        # Corpora may be prepared by different rules that leave the dev set the same.
-        if not alike and own not in as_scored:
-            as_scored[own] = _dev_as_scored(trial) or own
-        first = firsts.setdefault(_source(trial), trial.name)
-        found[trial.name] = {
-            "dev data": hashes.get("dev"),
-            "preparations of the dev data": as_scored.get(own),
-            f"versions of the training text of {first}": hashes.get("train"),
-        }
-    return found
 
 
 def warn_of_moved_parents(trials: Sequence[Trial]) -> None:
@@ -109,16 +85,3 @@ def _moved(trial: Trial) -> bool:
     """Whether the config names other files than those that the trial was trained on."""
     before = trial.folder.config().data
     return any(before[name] != trial.config.data[name] for name in PATHS)
-
-
-def _source(trial: Trial) -> str:
-    """Equal for trials that ask for the same text."""
-    return repr(trial.config.data)
-
-
-def _dev_as_scored(trial: Trial) -> str | None:
-    places = {f"data.{name}": trial.config.data[name] for name in ("dir", *PATHS)}
-    try:
-        return without_weights(trial.folder, places).check("dev", None)["data_hash"]
-    except (UserError, OSError):
-        return None

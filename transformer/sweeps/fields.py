@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from transformer.sweeps.trials import Trial
 
 # These change how a model is scored, so rows that differ in them could not be ranked.
-MEASURES = ("data.min_context", "data.bleu_tokenizer", "data.tokenized")
+MEASURES = ("data.min_context", "data.bleu_tokenizer", "data.tokenized", "data.prepare")
 
 
 def check_axes(trials: Sequence["Trial"]) -> None:

@@ -12,7 +12,6 @@ from transformer.config import flatten
 from transformer.errors import require
 from transformer.runs import files
 from transformer.runs.metrics import read_metrics
-from transformer.sweeps.data import scored_data
 from transformer.sweeps.space import VARIANT
 from transformer.sweeps.trials import TO_DO, Trial, short, title
 from transformer.tasks import find_task
@@ -48,9 +47,7 @@ def rank(trials: Sequence[Trial], adaptive: bool = False) -> Comparison:
             waiting += not ending
 
     scored = [row for row in rows.values() if row.runs]
-    data = scored_data(finished)
-    conditions = {trial.name: _conditions(trial) | data[trial.name] for trial in finished}
-    if reason := comparability.mismatch(conditions):
+    if reason := comparability.mismatch(_conditions(finished)):
         remarks.insert(0, f"Not ranked: {reason}, so their scores cannot be compared.")
     else:
         scored.sort(key=lambda row: -sign * statistics.fmean(row.scores[criterion]))
@@ -143,13 +140,20 @@ def _origin(trial: Trial) -> dict[str, Any]:
     }
 
 
-def _conditions(trial: Trial) -> comparability.Conditions:
-    config, folder = trial.config, trial.folder
-    parent = comparability.parent_state(config, folder, config.train.init_from)
-    found = comparability.measure(config, folder) | parent
-    if find_task(config.task).criterion == "bleu":
-        spaces = "none" if config.data.tokenized else None
-        found["BLEU tokenisers"] = config.data.bleu_tokenizer or spaces
+def _conditions(trials: Sequence[Trial]) -> dict[str, comparability.Conditions]:
+    """Returns what each finished trial must agree in with the others to be ranked."""
+    firsts: dict[str, str] = {}
+    found = {}
+    for trial in trials:
+        config, hashes = trial.config, trial.folder.record()["data_hashes"]
+        first = firsts.setdefault(repr(config.data), trial.name)
+        found[trial.name] = {
+            **comparability.measure(config, trial.folder),
+            **comparability.parent_state(config, trial.folder, config.train.init_from),
+            "dev data, or prepare it differently": hashes.get("dev"),
+            # Trials may ask for other training text, but those that ask for the same must get it.
+            f"versions of the training text of {first}": hashes.get("train"),
+        }
     return found
 
 
