@@ -129,9 +129,9 @@ def main() -> None:
     runs = {f"{n} checkpoints": functools.partial(checkpoints, rows=n) for n in (2, 6)}
     sizes = {f"{n} examples": {"examples": n} for n in (20, 100, 500)}
     pair = {"2 checkpoints, by loss": losses}
-    show("False verdicts over examples", runs | pair, sizes, shows_a_verdict, count // 2)
+    show("False verdicts over examples", runs | pair, sizes, shows_a_verdict, count)
     points = {f"{g} points of 500": {"examples": 500, "gain": g / 100} for g in (2, 4)}
-    show("Power over examples", runs, points, finds_the_gain, count // 8)
+    show("Power over examples", runs, points, finds_the_gain, count // 4)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """How much a score owes to the choice of examples: the paired bootstrap (Koehn, 2004)."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -9,7 +10,7 @@ from transformer.analysis.scores import Ratio, Scored
 
 RESAMPLES, SEED = 1000, 12345  # sacreBLEU's.
 FEWEST_EXAMPLES = 20  # With fewer, the resamples say too little about other examples.
-DRAWN_AT_ONCE = 1 << 20
+DRAWN_AT_ONCE = 1 << 22
 
 System = Scored | Ratio
 
@@ -37,6 +38,7 @@ def paired_p_value(a: Sequence[System], b: Sequence[System]) -> float | None:
     if differing < 2 or gap == 0:
         return 1.0
     error = np.std(_resampled(a) - _resampled(b), ddof=1) * np.sqrt(size / (size - 1))
+    error *= 1 + (2 * RESAMPLES) ** -0.5  # So few resamples give it only to about this share.
     student = 2 * special.stdtr(differing - 1, -gap / error) if error else 0.0
     # No result is less likely than that all the differing examples favour one side.
     return float(max(student, 0.5 ** (differing - 1)))
@@ -59,17 +61,29 @@ def _mean_score(systems: Sequence[System]) -> float:
 
 def _resampled(systems: Sequence[System]) -> Float[np.ndarray, " resamples"]:
     """Returns the systems' mean score on each resampled set. Every call draws the same sets."""
-    rng, size = np.random.default_rng(SEED), len(systems[0].statistics)
-    step = max(1, DRAWN_AT_ONCE // size)
-    means = []
+    size = len(systems[0].statistics)
+    parts = _all_counts(size) if size * RESAMPLES <= DRAWN_AT_ONCE else _counts(size)
+    return np.concatenate([np.mean([_scores(one, x) for one in systems], axis=0) for x in parts])
+
+
+def _counts(size: int) -> Iterator[Float[np.ndarray, "resamples examples"]]:
+    """Yields how often each example is drawn, for as many resamples at a time as are cheap."""
+    rng, step = np.random.default_rng(SEED), max(1, DRAWN_AT_ONCE // size)
     for first in range(0, RESAMPLES, step):
         draws = rng.choice(size, (min(step, RESAMPLES - first), size))
-        means.append(np.mean([_scores(one, draws) for one in systems], axis=0))
-    return np.concatenate(means)
+        yield np.array([np.bincount(draw, minlength=size) for draw in draws], np.float64)
 
 
-def _scores(system: System, draws: np.ndarray) -> Float[np.ndarray, " draws"]:
+@functools.lru_cache(maxsize=1)
+def _all_counts(size: int) -> list[Float[np.ndarray, "resamples examples"]]:
+    return list(_counts(size))
+
+
+def _scores(
+    system: System, counts: Float[np.ndarray, "resamples examples"]
+) -> Float[np.ndarray, " resamples"]:
+    totals = counts @ system.statistics
     if isinstance(system, Ratio):
-        above, below = (x[draws].sum(1, dtype=np.float64) for x in system.statistics.T)
-        return above / np.maximum(below, 1)
-    return np.array([system.score_of(draw) for draw in draws])
+        return totals[:, 0] / np.maximum(totals[:, 1], 1)
+    resampled = system._replace(statistics=totals.astype(np.int64))
+    return np.array([resampled.score_of([i]) for i in range(len(totals))])
