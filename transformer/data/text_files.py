@@ -19,13 +19,12 @@ from transformer.errors import require
 class TextFiles:
     paths: Sequence[Path]
     reading: Reading = dataclasses.field(default_factory=Reading)
-    columns: Columns = dataclasses.field(default_factory=lambda: _columns(None, insists=False))
+    column: str | None = None  # data.columns, for those that are tables.
+    insists: bool = False  # Whether it was given for these very files.
 
     @classmethod
     def locate(cls, data: ConfigDict, spec: str, *, insists: bool = False) -> "TextFiles":
-        reading = Reading.of(data)
-        columns = _columns(data.columns if reading.strict else None, insists=insists)
-        return cls(locations.files_of(spec), reading, columns)
+        return cls(locations.files_of(spec), Reading.of(data), data.columns, insists)
 
     def __iter__(self) -> Iterator[str]:
         """Every line, blank ones too, as it stands."""
@@ -45,20 +44,17 @@ class TextFiles:
 
     def key(self) -> object:
         stamps = [(path.suffixes, stamp(path)) for path in self.paths]
-        return stamps, self.reading, dataclasses.astuple(self.columns)
+        return stamps, self.reading, self.column, self.insists
 
     def _table(self, path: Path) -> Table | None:
-        is_table = self.reading.strict and format_of(path, self.reading) != "text"
-        return read_table(path, self.reading, self.columns) if is_table else None
+        if not self.reading.strict or format_of(path, self.reading) == "text":
+            return None
+        layouts, unused = headings.for_texts(pairs=False), f"{headings.REMARKS}|title|url|source"
+        columns = Columns("the text", layouts, self.column, unused=unused, insists=self.insists)
+        return read_table(path, self.reading, columns)
 
     def _lines(self, path: Path) -> Iterator[str]:
         if not (table := self._table(path)):
             return read_lines(path, self.reading.encoding)
         texts = (text.replace("\r\n", "\n").removesuffix("\n") for [text] in table.examples)
         return (line for text in texts for line in text.split("\n"))
-
-
-def _columns(chosen: str | None, *, insists: bool) -> Columns:
-    unused = f"{headings.REMARKS}|title|url|source"
-    layouts = headings.for_texts(pairs=False)
-    return Columns("the text", layouts, chosen, unused=unused, insists=insists)

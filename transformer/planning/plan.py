@@ -86,8 +86,9 @@ def plan(
 
 def setup_for(config: ConfigDict, hardware: str) -> Setup:
     cards, config = Hardware.parse(hardware), copy.deepcopy(config)
-    # A classifier's labels would be read from its corpus, and their number hardly matters here.
+    # A classifier's labels and pairs would be found in its corpus, and hardly matter here.
     config.data.labels = config.data.labels or '["0", "1"]'
+    config.data.text_pairs = bool(config.data.text_pairs)
     config = resolved(config)
     layers = sum(stack_depths(config).values())
     require(layers <= MOST_LAYERS, f"A plan takes at most {MOST_LAYERS} layers, not {layers:,}.")

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import fnmatch
+import io
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -171,8 +172,8 @@ class RunFolder:
         record = {"preparation": preparation.to_dict()} | record
         files.write_json(self.path / "run.json", record | {"format_version": FORMAT_VERSION})
         if corpus and corpus.seen is not None:
-            with files.replacing(self.path / SEEN) as file:
-                np.save(file, corpus.seen)
+            np.save(content := io.BytesIO(), corpus.seen)  # To a file, it hides why a write failed.
+            files.write_bytes(self.path / SEEN, content.getvalue())
         else:
             (self.path / SEEN).unlink(missing_ok=True)
         files.write_json(self.path / "config.json", config.to_dict())

@@ -25,7 +25,9 @@ def run(args: argparse.Namespace) -> None:
     from transformer.config import load_config, validate, with_changes
 
     config = with_changes(load_config(args.config), args.overrides)
-    validate(config, sizes=False)  # Before JAX loads, so that a typo is answered at once.
+    workdir = args.workdir or Path("runs", Path(args.config).stem)
+    # Before JAX loads, so that a typo is answered at once. A run that has begun keeps its sizes.
+    validate(config, sizes=not (workdir / "run.json").exists())
 
     from transformer.cli.streams import write_lines
     from transformer.console import log
@@ -36,7 +38,6 @@ def run(args: argparse.Namespace) -> None:
     hosts.connect(args.coordinator, args.num_processes, args.process_id)
     if not hosts.is_first():
         log.setLevel(logging.ERROR)
-    workdir = args.workdir or Path("runs", Path(args.config).stem)
     train_and_evaluate(config, workdir)
     if hosts.is_first():
         write_lines([summary(workdir)])
