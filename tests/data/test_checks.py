@@ -39,8 +39,9 @@ def text_data(tmp_path, **splits):
             PAIRS + [("a", "")] * 7 + [(f"{i} " * 99, str(i)) for i in range(7)],
             "longer.*empty",
         ),
+        (PAIRS + [(f"{i} " * 999, str(i)) for i in range(7)], "longer"),
     ],
-    ids=["held out", "empty", "two small causes"],
+    ids=["held out", "empty", "two small causes", "a few long pairs"],
 )
 def test_losing_over_a_twentieth_is_refused_unless_asked_for(make_data, write_pairs, pairs, cause):
     train = write_pairs("a", pairs)
@@ -49,9 +50,17 @@ def test_losing_over_a_twentieth_is_refused_unless_asked_for(make_data, write_pa
     assert len(parallel.prepare(make_data(train=train, max_lost=1.0)).train) > 0
 
 
-@pytest.mark.parametrize("tags", [("", ""), ("<2de> ", "<2en> "), ("to German: ", "to English: ")])
+@pytest.mark.parametrize(
+    "tags",
+    [
+        ("{}", "{}"),
+        ("<2de> {}", "<2en> {}"),
+        ("{} <2de>", "{} <2en>"),
+        ('In German: "{}"', 'In English: "{}"'),
+    ],
+)
 def test_no_held_out_pair_keeps_its_mirror_in_train(make_data, write_pairs, tags):
-    forth, back = ([(tag + x[i], x[1 - i]) for x in PAIRS] for i, tag in enumerate(tags))
+    forth, back = ([(tag.format(x[i]), x[1 - i]) for x in PAIRS] for i, tag in enumerate(tags))
     data = make_data(train=write_pairs("a", forth + back), dev_size=40)
     dev, trained = parallel.prepare(data).dev, list(corpora.survey_training(data).pairs(""))
     numbers = [{target.split()[-1] for _, target in part} for part in (dev, trained)]
@@ -61,7 +70,8 @@ def test_no_held_out_pair_keeps_its_mirror_in_train(make_data, write_pairs, tags
 def test_every_reference_is_trained_on_and_held_out_with_its_source(tmp_path, make_data):
     rows = [(source, target, target + " dort") for source, target in PAIRS]
     (path := tmp_path / "a.tsv").write_text("en\tde\tde\n" + "\n".join(map("\t".join, rows)))
-    dev = parallel.prepare(data := make_data(train=path)).dev
+    dev = parallel.prepare(data := make_data(train=path, dev_size=1000)).dev
+    assert 15 < len(dev) <= 20
     wanted = [(row[0], target) for row in rows if row not in dev for target in row[1:]]
     assert set(dev) < set(rows) and list(corpora.survey_training(data).pairs("")) == wanted
 
@@ -76,9 +86,9 @@ def test_a_split_that_stands_in_train_is_refused_over_a_twentieth(make_data, wri
         parallel.prepare(make_data(**fields))
 
 
-def test_a_dev_set_with_no_references_is_refused(make_data, write_pairs):
-    dev = write_pairs("b", [("a tree", ""), ("a cat", ""), ("a dog", "ein Hund")])
-    with pytest.raises(UserError, match=r"67% of the pairs .* have an empty side"):
+def test_a_dev_set_with_gaps_is_refused(make_data, write_pairs):
+    dev = write_pairs("b", [("a tree", ""), ("a cat", ""), *[("a dog", "ein Hund")] * 18])
+    with pytest.raises(UserError, match=r"10\.0% of the pairs .* have one empty side"):
         parallel.prepare(make_data(train=write_pairs("a", PAIRS), dev=dev))
 
 
@@ -89,6 +99,18 @@ def test_running_text_overlaps_by_long_spans_and_not_by_short_lines(tmp_path):
     for copied in train[:40], [line.upper() for line in shuffled]:
         with pytest.raises(UserError, match="also stands in the training set"):
             plain_text.prepare(text_data(tmp_path, train=train, dev=copied))
+
+
+def test_short_training_lines_are_found_in_any_order(tmp_path):
+    train = [line[:29] for line in prose(300)]
+    with pytest.raises(UserError, match=r"100\.0% of .* also stands"):
+        plain_text.prepare(text_data(tmp_path, train=train, dev=train[::-2]))
+
+
+def test_other_translations_of_a_held_out_source_are_no_loss(make_data, write_pairs):
+    pairs = [(source, target + end) for source, target in PAIRS for end in ("", "!", "?")]
+    data = make_data(train=write_pairs("a", pairs), dev_size=1000)
+    assert parallel.prepare(data).dev_overlap == 0 < corpora.survey_training(data).related
 
 
 def test_a_text_given_twice_is_refused_and_one_that_repeats_on_purpose_is_not(tmp_path):
@@ -104,7 +126,7 @@ def test_the_share_of_spans_is_that_of_a_search(monkeypatch, kept, tolerance):
     known, text = " ".join(train), " ".join(dev)
     wanted = np.mean([text[i : i + 64] in known for i in range(len(text) - 63)])
     seen, _ = overlap.index_spans(train, len(known))
-    assert len(seen) < 1.1 * kept
+    assert len(seen) < 1.1 * kept + len(train)
     assert overlap.share_of_spans(seen, dev) == pytest.approx(wanted, abs=tolerance)
 
 

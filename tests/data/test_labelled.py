@@ -58,6 +58,8 @@ def test_a_first_row_is_not_taken_for_a_header_by_its_label(tmp_path):
         (lines("{1}\t{0}"), {}, "wrong column"),
         (lines("{0}\t{1}", "text\tstars\n"), {}, "'text', 'stars'"),
         (lines("{0}\t{0}\t{1}", "review\tcomment\tlabel\n"), {}, "not clear"),
+        (lines("{1}\t{0}\t{1}", "Target\tTweet\tStance\n"), {}, "not clear"),
+        (lines("{1}\t{0}\t{1}", "query\tdocument\tlabel\n"), {}, "not clear"),
         (lines("{0}\tsame"), {}, "Two are needed"),
         (lines("{0}\t", "text\tlabel\n"), {}, "both a text and a label"),
         (lines("{0}\t{1}"), {"data__labels": "cat,dog"}, "JSON list"),
@@ -134,19 +136,22 @@ def test_labels_that_differ_in_spelling_alone_are_named(tmp_path, labels):
     assert len(json.loads(settings(path, data__labels=json.dumps(labels)).labels)) == 3
 
 
-def test_minus_one_beside_counted_classes_is_no_label(tmp_path):
-    path = relabelled(tmp_path / "a.tsv", ["-1", *"012" * 20])
+@pytest.mark.parametrize("mark", ["-1", "-1.0", "-100", "-", "NA", "nan"])
+def test_a_mark_beside_counted_classes_is_no_label(tmp_path, mark):
+    path = relabelled(tmp_path / "a.tsv", [mark, *"012" * 20])
     data = settings(path)
     assert json.loads(data.labels) == ["0", "1", "2"]
     assert len(labelled.read_spec(data, path)) == len(EXAMPLES) - 5
-    with pytest.raises(UserError, match=r"25\.0% .* -1 for none"):
+    with pytest.raises(UserError, match=r"25\.0% .* a mark for none"):
         labelled.prepare(settings(relabelled(tmp_path / "b.tsv", ["-1", *"012"])))
     with pytest.raises(UserError, match="may be a class or mean no label"):
         settings(relabelled(tmp_path / "c.tsv", ["-1", *"01"]))
 
 
-@pytest.mark.parametrize("labels", [["-1", "1"], ["-1", "-2", "0", "1", "2"]])
-def test_minus_one_on_a_scale_is_a_class(tmp_path, labels):
+@pytest.mark.parametrize(
+    "labels", [["-1", "1"], ["-1", "-2", "0", "1", "2"], ["None", "against", "for"]]
+)
+def test_a_mark_that_fits_the_other_labels_is_a_class(tmp_path, labels):
     assert json.loads(settings(relabelled(tmp_path / "a.tsv", labels)).labels) == labels
 
 

@@ -50,6 +50,13 @@ def test_a_folder_of_several_splits_is_not_trained_on_whole(tmp_path, write_pair
     assert list(read_pairs(make_data(), str(tmp_path / "train*"))) == PAIRS
 
 
+def test_books_are_not_taken_for_splits_by_their_titles(tmp_path, make_data):
+    titles = ["_preface", "night_train", "the_acid_test"]
+    for title in titles:
+        (tmp_path / f"{title}.txt").write_text(title)
+    assert list(TextFiles.locate(make_data(), str(tmp_path))) == titles
+
+
 def test_an_empty_folder_and_a_glob_with_no_match_are_refused(tmp_path, make_data):
     for spec, message in (tmp_path, "holds no files"), (tmp_path / "*.tsv", "There is no file"):
         with pytest.raises(UserError, match=message):
@@ -71,6 +78,7 @@ def test_a_pipe_trains_as_a_file_does(tmp_path, make_data, write_pairs, content)
     ("name", "content"),
     [
         ("a.jsonl", '{"id": 1, "text": "One.\\nCaf\\u00e9\\n"}\n{"text": "Two.", "url": "x"}\n'),
+        ("a.txt", '{"text": "One.\\nCaf\\u00e9"}\n{"text": "Two."}\n'),
         ("a.csv", 'id,text\n1,"One.\nCafé"\n2,Two.\n'),
     ],
 )

@@ -45,6 +45,11 @@ def test_preparing_changes_no_letter_but_its_case(text):
     assert list(filter(str.isalnum, prepared)) == list(filter(str.isalnum, text.lower()))
 
 
+def test_a_tokenisers_own_exceptions_do_not_hide_that_a_corpus_is_tokenised():
+    corpus = ["Er kam , und ging ."] * 60 + ["Am 3. Mai kam ggü. Max der Abs. Drei ."]
+    assert apply_rules(rules_of(corpus), "Ja, gut. Geh bzw. Komm.") == "Ja , gut . Geh bzw. Komm ."
+
+
 def test_references_are_left_alone_unless_the_corpus_is_lower_cased_or_tokenised():
     found = Preparation.of_pairs([('Say "go".', 'Sag "geh".')])
     assert "straight quotes" in found.source and not found.target
@@ -75,6 +80,8 @@ def test_the_sample_is_bounded_and_reaches_the_end():
         ['"Why?" he asked... Nobody knew, e.g. Ann.', "It is No. 1."],
         ["Am 3. März kam z. B. Herr Prof. Meier.", "Er blieb."],
         ["犬が走る。", "「猫は？」", "寝る。"],
+        ["a man runs .", "&quot; stop &quot; it says .", "he says &quot; go . &quot;", "we go ."],
+        ["Siehe Abs. 3 zum 100. Geburtstag.", "Gut."],
         ["Собака бежит.", "Человек спит."],
     ],
 )

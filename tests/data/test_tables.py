@@ -16,10 +16,10 @@ PAIRS = [("Good day", "Guten Tag"), ("A café", "Ein Café")]
 
 @pytest.fixture
 def read(tmp_path, make_data):
-    def read(name, text, **fields):
+    def read(name, text, insists=True, **fields):
         path = tmp_path / name
         path.write_bytes(gzip.compress(text.encode()) if name.endswith(".gz") else text.encode())
-        return list(read_pairs(make_data(train=path, **fields), str(path), insists=True))
+        return list(read_pairs(make_data(train=path, **fields), str(path), insists=insists))
 
     return read
 
@@ -55,6 +55,9 @@ def test_an_untidy_table_reads_as_the_clean_one(read, name, separator, table):
         ("Good day.\tBonjour, madame.\tGuten Tag.\n", "'Good day.', 'Bonjour, madame.'"),
         ("source\ttext\ttarget\nnews\tGood day.\tGuten Tag.\n", "'source', 'text', 'target'"),
         ("instruction\tinput\toutput\nShorten\tGood day\tHi\n", "'instruction', 'input'"),
+        ("1\tGuten Tag\n2\tJa\n3\tNein\n", "'1', 'Guten Tag'"),
+        ("en\tde\tde_alt\nGo now.\tGeh jetzt.\tGeh nun.\n", "'en', 'de', 'de_alt'"),
+        ("Go on now.\tGeh jetzt.\tGeh nun.\n", "'Go on now.', 'Geh jetzt.'"),
         ("source\tbody\ttarget\ndoc-1\tYes\tJa\n", "'source', 'body', 'target'"),
         ("text_a\ttext_b\nGuten Tag\tGood day\n", "'text_a', 'text_b'"),
         ("left\tright\nGuten Tag\tGood day\n", "'left', 'right'"),
@@ -129,6 +132,24 @@ def test_row_numbers_are_not_indonesian(read, table):
     assert read("a.csv", "en,id\nYes.,Ya.\n", target_lang="id") == [("Yes.", "Ya.")]
 
 
+def test_an_instruction_that_first_comes_late_is_not_lost(read):
+    records = [{"input": "Yes", "output": "Ja"}] * 150
+    records.append({"input": "No", "output": "NO", "instruction": "Shout"})
+    with pytest.raises(UserError, match=r"item 151.*'instruction'"):
+        read("a.json", json.dumps(records))
+
+
+def test_references_to_source_files_are_not_translations(read):
+    assert read("a.csv", "references,en,de\nsrc/main.c:12,Yes,Ja\n") == [("Yes", "Ja")]
+
+
+@pytest.mark.parametrize("header", ["en-US\tde-DE", "eng\tdeu", "English text\tGerman text"])
+def test_numbers_that_were_given_for_another_file_never_swap_a_header(read, header):
+    assert read("a.tsv", "en\tde\nGo now.\tGeh.\n", False, columns="2,1") == [("Go now.", "Geh.")]
+    with pytest.raises(UserError, match="not clear which"):
+        read("a.tsv", f"{header}\nGo now.\tGeh jetzt.\n", False, columns="2,1")
+
+
 def test_keys_have_no_order_to_be_numbered_by(read):
     lines = '{"eng": "Yes", "ger": "Ja"}\n{"ger": "Nein", "eng": "No"}\n'
     with pytest.raises(UserError, match="numbers are not taken"):
@@ -151,7 +172,7 @@ def test_keys_have_no_order_to_be_numbered_by(read):
     ids=["no header", "a language twice", "numbered", "a list"],
 )
 def test_further_references_are_read(read, name, text):
-    assert read(name, text) == [
+    assert read(name, text, insists=False) == [
         ("Good day.", "Guten Tag.", "Schönen Tag."),
         ("A café.", "Ein Café."),
     ]

@@ -97,7 +97,7 @@ print(re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[0])
 
 @pytest.mark.parametrize("task", ["translation", "language_model", "masked_lm", "classification"])
 def test_the_planned_batch_has_the_shapes_of_a_real_one(task, tmp_path):
-    path = tmp_path / "train.tsv"
+    path = tmp_path / "train.txt"
     path.write_text("".join(f"line {i}\t{'ab'[i % 2]}\n" for i in range(200)))
     files = {"data__train": str(path), "data__columns": "1,2"} if task != "translation" else {}
     config = resolved(small_config(task=task, **files))

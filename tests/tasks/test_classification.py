@@ -89,6 +89,8 @@ def test_one_answer_for_all_shows_in_macro_f1_and_the_matrix(run, tmp_path, comm
         ("a.csv", 'id,text\n1,we see the owl\n2,"we see\nthe saw"\n3,\n'),
         ("a.csv", "text\nwe see the owl\nwe see the saw\n\n"),
         ("a.tsv", "label\tsentence\nx\twe see the owl\nx\twe see the saw\nx\t\n"),
+        ("piped", 'id,text\n1,we see the owl\n2,"we see\nthe saw"\n3,\n'),
+        ("piped", '[\n{"text": "we see the owl"},\n{"text": "we see the saw"},\n{"text": ""}\n]'),
         ("a.txt", '{"text": "We see the OWL"}\n{"text": "we see the saw"}\n{"text": null}\n'),
     ],
 )

@@ -182,6 +182,12 @@ def test_perfect_output_scores_100_in_any_script(reference, tokenizer):
     assert scores.Scored.of(scores.bleu(tokenizer), [reference], [reference]).score > 99.9
 
 
+def test_perfect_output_scores_100_where_no_reference_has_four_words():
+    short, usual = ["der Hund", "eine kleine Katze"], ["der Hund", "eine sehr kleine Katze"]
+    assert scores.Scored.of(scores.bleu(references=short), short, short).score > 99.9
+    assert "eff:no" in scores.Scored.of(scores.bleu(references=usual), usual, usual).signature
+
+
 def test_the_script_or_a_field_chooses_the_tokeniser_of_a_report(trained_run, tmp_path):
     table = write(tmp_path / "a.tsv", [("hace 2 horas", "二時間まえです")])
     for overrides, wanted in ({}, "tok:char"), ({"data.bleu_tokenizer": "intl"}, "tok:intl"):

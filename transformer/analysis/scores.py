@@ -19,8 +19,14 @@ LENGTH_EDGES = (0, 10, 20, 30, 40, 60)
 References = Sequence[str | Sequence[str]]  # For each sentence, one reference or several.
 
 
-def bleu(tokenizer: str = "13a", lowercase: bool = False) -> BLEU:
-    return BLEU(tokenize=tokenizer, lowercase=lowercase, force=True)
+def bleu(tokenizer: str = "13a", lowercase: bool = False, references: References = ()) -> BLEU:
+    """Where no reference has four words, perfect output would score 0, so fewer orders count."""
+    metric = BLEU(tokenize=tokenizer, lowercase=lowercase, force=True)
+    lengths = (
+        len(metric.tokenizer(x).split()) for x in itertools.chain(*_streams(references)) if x
+    )
+    metric.effective_order = bool(references) and all(length < 4 for length in lengths)
+    return metric
 
 
 def chrf(lowercase: bool = False) -> CHRF:

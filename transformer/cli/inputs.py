@@ -3,8 +3,11 @@
 import argparse
 import dataclasses
 import itertools
+import re
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ml_collections import ConfigDict
@@ -30,7 +33,7 @@ def read_inputs(
     args: argparse.Namespace, model: "Predictor", columns_of: Callable[[ConfigDict], Columns]
 ) -> Iterator[Example]:
     """Yields the one text, or the two, of each line or record. `columns_of` is the task's."""
-    data = model.data_settings("input")
+    data = model.data_settings(str(args.input or "standard input"))
     reading = Reading(args.encoding or data.encoding, data.format)
     told = data.columns if model.was_told("columns") else None
     if told:  # Then it names no label or target, as the saved one does.
@@ -53,14 +56,17 @@ def read_inputs(
 def _from_lines(
     lines: Iterator[str], name: str, reading: Reading, columns: Columns, is_typed: bool = False
 ) -> Iterator[Example]:
-    require(
-        reading.format in (None, "text", "jsonl"),
-        f"Give {reading.format} as a file, with --input. A pipe is one too: --input /dev/stdin.",
-    )
     if (first := next(lines, None)) is None:
         return
     lines = itertools.chain([first], lines)
-    if reading.format == "jsonl" or (not reading.format and records.is_json(first)):
+    if not is_typed and (extension := _table_extension(first, reading, columns)):
+        with tempfile.TemporaryDirectory() as folder:  # A table is read more than once.
+            path = Path(folder, f"input.{extension}")
+            with path.open("w", encoding="utf-8", newline="") as copy:
+                copy.writelines(line + "\n" for line in lines)
+            yield from tables.read_table(path, Reading(), columns).examples
+        return
+    if reading.format != "text" and records.is_json(first):
         items = records.json_lines(lines, name)
         yield from tables.from_records(items, columns, ahead=int(is_typed)).examples
         return
@@ -69,11 +75,23 @@ def _from_lines(
     if min(map(len, columns.layouts)) == 1:
         yield from zip(lines)
         return
-    is_header = columns.named_in(first.split("\t")) == [[0], [1]]
-    for number, line in itertools.islice(enumerate(lines, 1), is_header, None):
+    for number, line in enumerate(lines, 1):
         require(
             line.count("\t") == 1 or not line.strip(),
             f"{name}, line {number:,}, is not two texts with a tab between, and this run "
             'classifies pairs. JSON Lines with "text" and "text_pair" do too, as does a table.',
         )
         yield tuple(line.split("\t")[:2])
+
+
+def _table_extension(first: str, reading: Reading, columns: Columns) -> str | None:
+    """Returns the format of lines that are a table, as data.format or their first one shows."""
+    if reading.format:
+        return None if reading.format == "text" else reading.format
+    if re.fullmatch(r"\s*\[\s*(\{.*)?", first):
+        return "json"
+    if re.fullmatch(r'[\w"]*([,;\t][\w"]+)+', first):
+        header = re.split("[,;\t]", first.replace('"', ""))
+        if columns.named_in(header):
+            return "tsv" if "\t" in first else "csv"
+    return None

@@ -55,7 +55,8 @@ def is_quoted(path: Path, encoding: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)  # A corpus is read several times.
 def _is_quoted(path: Path, encoding: str, version: str) -> bool:
-    quoted, needed, rows, plain_rows, habit = 0, False, 0, 0, True
+    quoted = rows = plain_rows = 0
+    needed, habit = False, True
     lines = read_lines(path, encoding)
     for record in lines:
         rows += bool(record)
@@ -63,10 +64,12 @@ def _is_quoted(path: Path, encoding: str, version: str) -> bool:
             plain_rows += bool(record)
             habit = habit and "," not in record
             continue
-        for _ in range(10_000):  # An odd number of quotes leaves a cell open.
-            if record.count('"') % 2 == 0 or (line := next(lines, None)) is None:
+        parts, quotes = [record], record.count('"')
+        for line in itertools.islice(lines, 10_000) if quotes % 2 else ():  # A cell is left open.
+            parts.append(line)
+            if (quotes := quotes + line.count('"')) % 2 == 0:
                 break
-            record += "\n" + line
+        record = "\n".join(parts)
         start = 0
         while start <= len(record):
             if not (cell := QUOTED_CELL.match(record, start)):

@@ -12,6 +12,10 @@ from transformer.data.symbols import Symbols
 from transformer.data.vocabulary import Vocabulary
 from transformer.errors import UserError, require
 
+MOST_HELD_OUT = (
+    0.25  # Whole lines and sources are held out, so a tenth may grow, but not past this.
+)
+
 
 class Loss(NamedTuple):
     share: float

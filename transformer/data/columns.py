@@ -28,7 +28,8 @@ class Columns:
     strict: bool = True  # False: the first columns that fit, as under data.reader_version 1.
 
     def __post_init__(self) -> None:
-        names, widths = [name for parts in self._parts for name in parts], map(len, self.layouts)
+        names = [name for parts in self._parts for name in parts]
+        widths = set(map(len, self.layouts))
         fits = len(self._parts) in widths or bool(self.languages and len(self._parts) > 1)
         require(
             not self.chosen or (fits and len(set(names) - {"", "0"}) == len(names)),
@@ -62,7 +63,7 @@ class Columns:
         for layout in self.layouts:
             found = [[i for i, x in enumerate(plain) if re.fullmatch(p, x)] for p in layout]
             if not self.strict:  # There were no further references then.
-                found[-1] = [i for i in found[-1] if not re.search(r"\d|^ref", plain[i])]
+                found[-1] = [i for i in found[-1] if not re.search(r"\d", plain[i])]
             single = found[:-1] if self.languages else found
             places = [i for some in found for i in some]
             if all(found) and all(len(x) == 1 for x in single) and len(set(places)) == len(places):
@@ -76,14 +77,25 @@ class Columns:
             raise self.in_doubt(where, header, by_name=True)
         if not self.strict or self._is_chosen_by_name(header) or self.numbered == places:
             return places
-        columns, plain = _columns(rows, len(header)), [x.strip().casefold() for x in header]
-        others = set(range(len(header))) - {i for [i] in places}
-        texts = [i for [i] in (places if self.languages else places[:1])]
-        lost = any(self._is_wanted(plain[i], columns[i]) for i in others)
-        numbers = any(_are_identifiers(columns[i]) for i in texts if others or plain[i] == "id")
-        if numbers or (lost and not self.names_languages(header)):
+        plain = [cell.strip().casefold() for cell in header]
+        columns = dict(enumerate(_columns(rows, len(header))))
+        taken = {i: columns.pop(i) for [i] in places}
+        texts = list(taken) if self.languages else list(taken)[:1]
+        numbers = any(_are_identifiers(taken[i]) for i in texts if columns or plain[i] == "id")
+        if numbers or any(self._is_rival(plain[i], x, plain) for i, x in columns.items() if x):
             raise self.in_doubt(where, header)
         return places
+
+    def _is_rival(self, heading: str, cells: Cells, header: Cells) -> bool:
+        """Whether a column that would be left out may be a part of each example."""
+        if re.fullmatch(self.unused, heading):
+            return False
+        if self.languages and self.names_languages(header):  # Then only another reference may be.
+            is_like = heading.startswith("ref") or headings.hints_at(heading, self.languages[1])
+            return is_like and is_prose(cells)
+        if self.layouts[0][-1] == "label" and "label" not in header:  # It may be the label.
+            return not re.fullmatch(headings.ROW_NAMES, heading) and not _are_row_numbers(cells)
+        return is_prose(cells) or bool(re.fullmatch(headings.INPUTS, heading))
 
     def names_languages(self, header: Cells) -> bool:
         return bool(self.languages) and all(
@@ -93,25 +105,38 @@ class Columns:
 
     def by_place(self, rows: Sequence[Cells], where: str) -> Places:
         """Returns the columns of a table whose first row names none: the chosen, or the first."""
-        first, count = rows[0], min(map(len, self.layouts))
+        first = rows[0]
         if self.numbered and max(map(max, self.numbered)) < len(first):
+            if self.strict and self.is_header(first) and self._contradicts_numbers(first):
+                raise self.in_doubt(where, first, by_name=True)
             return self.numbered
+        count = min(map(len, self.layouts))
         if self.chosen or len(first) < count:
             raise self.in_doubt(where, first)
-        columns, places = _columns(rows, len(first)), [[i] for i in range(count)]
+        places = [[i] for i in range(count)]
         if not self.strict:
             return places
+        columns = _columns(rows, len(first))
         may_head = all(re.fullmatch(r"[a-z]\w*|[A-Za-z]+ ?\d|[A-Z]", x.strip()) for x in first)
-        if may_head and any(_words(column[1:]) > 1 for column in columns):
+        if (may_head and any(_words(x[1:]) > 1 for x in columns)) or _are_row_numbers(columns[0]):
             raise self.in_doubt(where, first)
         for i, column in enumerate(columns[count:], count):
             if not (self.languages and min(map(_words, columns[:count])) > 1):
                 raise self.in_doubt(where, first)
-            if _words(column) > 1 and _shared_words(column, columns[1]) > 0.3:
-                places.append([i])  # It is in the target's words, so it is another reference.
-            elif _words(column) > 1 and not _is_boilerplate(column):
-                raise self.in_doubt(where, first)
+            if _words(column) > 1 and not _is_boilerplate(column):
+                # In the target's words it is another reference, unless this is a training file,
+                # where it is as likely to be a kindred language.
+                if self.insists or _shared_words(column, columns[1]) <= 0.3:
+                    raise self.in_doubt(where, first)
+                places.append([i])
         return places
+
+    def _contradicts_numbers(self, header: Cells) -> bool:
+        """Whether the column that is numbered as the source is headed by the target's language."""
+        if not (self.languages and self.numbered):
+            return False
+        source, target = (headings.hints_at(header[self.numbered[0][0]], x) for x in self.languages)
+        return target and not source
 
     def is_header(self, row: Cells) -> bool:
         """Whether a row is plainly made of headings, be they the wanted ones or not."""
@@ -136,11 +161,6 @@ class Columns:
         texts = self.chosen.casefold().split(",") if self.chosen else []
         return [[name.strip() for name in re.split(r"(?<!\+)\+(?=[\w ])", text)] for text in texts]
 
-    def _is_wanted(self, heading: str, cells: Cells) -> bool:
-        """Whether leaving this column out would lose a part of each example."""
-        is_input = bool(cells and re.fullmatch(headings.INPUTS, heading))
-        return is_input or (is_prose(cells) and not re.fullmatch(self.unused, heading))
-
     def _is_chosen_by_name(self, header: Cells) -> bool:
         plain = [cell.strip().casefold() for cell in header]
         names = [name for parts in self._parts for name in parts]
@@ -160,7 +180,9 @@ def is_prose(cells: Cells) -> bool:
 
 
 def _columns(rows: Sequence[Cells], width: int) -> list[list[str]]:
-    return [[row[i].strip() for row in rows if row[i:] and row[i].strip()] for i in range(width)]
+    return [
+        [row[i].strip() for row in rows if i < len(row) and row[i].strip()] for i in range(width)
+    ]
 
 
 def _words(cells: Cells) -> float:
@@ -171,6 +193,10 @@ def _words(cells: Cells) -> float:
 
 def _are_identifiers(cells: Cells) -> bool:
     return bool(cells) and all(re.fullmatch(r"(?=\S*\d)[!-~]+", cell) for cell in cells)
+
+
+def _are_row_numbers(cells: Cells) -> bool:
+    return len(cells) > 2 and any(cells == [str(i + n) for n in range(len(cells))] for i in (0, 1))
 
 
 def _is_boilerplate(cells: Cells) -> bool:

@@ -36,12 +36,12 @@ class Reading(NamedTuple):
 
 
 def format_of(path: Path, reading: Reading) -> str:
-    """Returns one of the values of data.format. A pipe has no extension, so its start decides."""
+    """Returns one of the values of data.format. Where no extension tells, the start does."""
     extension = Path(uncompressed_name(path)).suffix.lower()
     require(extension not in REFUSED, f"{path} is {REFUSED.get(extension)}")
     if reading.format or extension in TABLES:
         return reading.format or TABLES[extension]
-    if not extension and reading.strict:
+    if reading.strict:
         with path.open("rb") as file:
             if file.read(4) == b"PAR1":
                 return "parquet"

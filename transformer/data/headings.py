@@ -20,14 +20,15 @@ TEXT_PAIRS = (
 # Prose under these headings is about an example, and no part of it.
 REMARKS = r"notes?|remarks?|attribution|licen[cs]e|author|date|time|created_at|label_(text|name)"
 # Text under these headings is a part of an example, however short it is.
-INPUTS = "instruction|prompt|system|context|question|aspect|text|sentence"
+INPUTS = "instruction|prompt|system|history|context|question|query|aspect|text|sentence|output"
 ROW_NAMES = "id|index"
+REFERENCES = f"ref(erence)?s?{NUMBERED}"
 
 
 def for_translation(source: str, target: str) -> tuple[Layout, ...]:
-    """The layout that names the languages is first."""
-    languages = names_of(source), rf"({names_of(target)}){NUMBERED}|ref(erence)?(s|[ _.-]?\d+)"
-    return languages, (SOURCE, TARGET), (SOURCE, f"ref(erence)?s?{NUMBERED}")
+    """The layout that names both languages is first."""
+    languages = names_of(source), f"({names_of(target)}){NUMBERED}"
+    return languages, (SOURCE, TARGET), (f"{SOURCE}|{names_of(source)}", REFERENCES)
 
 
 def for_texts(pairs: bool | None) -> tuple[Layout, ...]:
@@ -46,10 +47,7 @@ def hints_at_translation(cells: list[str], languages: tuple[str, str]) -> bool:
     every_language = {*known, *map(str.casefold, known.values())}
     usual = rf"text|sentence|translation|original|reference|{'|'.join(map(re.escape, languages))}"
     short = [cell for cell in cells if re.fullmatch(r"[^\W_]+([\W_]+[^\W_]+\)?)?", cell)]
-    first, second = (
-        {cell for cell in short if re.search(_hint_of(language), cell.replace("_", " "))}
-        for language in languages
-    )
+    first, second = ({cell for cell in short if hints_at(cell, x)} for x in languages)
     return (
         any(re.fullmatch(rf"{SOURCE}|{TARGET}|{usual}|[a-z]+(_[a-z0-9]+)+", x) for x in cells)
         or bool(first and second and len(first | second) > 1)
@@ -61,9 +59,9 @@ def names_of(language: str) -> str:
     return "|".join(map(re.escape, _names(language)))
 
 
-def _hint_of(language: str) -> str:
-    code, *names = _names(language)
-    return "|".join([rf"\b{re.escape(code)}\b", *(rf"\b{re.escape(x[:3])}" for x in names)])
+def hints_at(heading: str, language: str) -> bool:
+    words, (code, *names) = re.findall(r"[^\W_]+", heading.casefold()), _names(language)
+    return code in words or any(word.startswith(name[:3]) for word in words for name in names)
 
 
 @functools.cache

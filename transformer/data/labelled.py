@@ -198,15 +198,15 @@ def _whole(rows: list[Example], files: ExampleFiles) -> list[Example]:
 def _read(data: ConfigDict, files: ExampleFiles) -> tuple[list[Example], Loss]:
     """Returns the examples that have both a text and a label."""
     rows = list(files)
-    if NO_LABEL not in labels_of(data):
-        rows = [(*row[:-1], "") if row[-1] == NO_LABEL else row for row in rows]
+    marks = set(filter(NO_LABEL.fullmatch, {row[-1] for row in rows})) - set(labels_of(data))
+    rows = [(*row[:-1], "") if row[-1] in marks else row for row in rows]
     examples = _whole(rows, files)
     check_known(examples, data, files)
     gaps = len(rows) - len(examples)
     return examples, Loss(
         gaps / len(rows),
-        f"{gaps:,} rows have no text, or no label, or {NO_LABEL} for none",
-        f"Check the columns, or remove the rows. If {NO_LABEL} is a class, put it in data.labels.",
+        f"{gaps:,} rows have no text, no label, or a mark for none such as -1",
+        "Check the columns, or remove the rows. If the mark is a class, put it in data.labels.",
     )
 
 

@@ -11,7 +11,8 @@ from ml_collections import ConfigDict
 from transformer.data.tables import Example
 from transformer.errors import UserError, require
 
-NO_LABEL = "-1"  # As many public sets mark an example on which the raters did not agree.
+# How public sets and programs mark an example that has no label. Each may also be a class.
+NO_LABEL = re.compile(r"-1(\.0)?|-100|-|\?|n/?a|nan|none|null|\\n", re.IGNORECASE)
 NAMED = 10  # Labels that a message lists.
 ALLOW = "If they are right, list the labels in data.labels."
 
@@ -84,14 +85,17 @@ def listed(labels: Sequence[str]) -> str:
 
 
 def _without_no_label(labels: list[str], files: object) -> list[str]:
-    """Beside 0, 1 and 2, -1 is no class. Beside 1 alone, or beside -2, it is one."""
-    others = [label for label in labels if label != NO_LABEL]
-    if others == labels or len(others) < 2 or any(label.startswith("-") for label in others):
+    """Beside 0, 1 and 2, neither -1 nor NA is a class. Beside 1 alone, or beside -2, -1 is one."""
+    others = [label for label in labels if not NO_LABEL.fullmatch(label)]
+    if len(others) < 2 or any(label.startswith(("-", "+")) for label in others):
         return labels
+    if not all(re.fullmatch(r"[\d.]+", label) for label in others):  # Then None may be a class.
+        return [label for label in labels if label in others or not label.startswith("-")]
+    numbers = [label.removesuffix(".0") for label in labels]
     require(
-        others != ["0", "1"],
+        numbers != ["-1", "0", "1"],
         f"{files} has the labels -1, 0 and 1, where -1 may be a class or mean no label. Say which "
-        """with data.labels: '["-1", "0", "1"]', or '["0", "1"]' to leave those rows out.""",
+        f"with data.labels: '{json.dumps(labels)}', or '{json.dumps(others)}' to leave it out.",
     )
     return others
 

@@ -18,9 +18,9 @@ from transformer.paths import local_path
 
 # What stands beside data in a folder, and is none.
 NOT_DATA = re.compile(
-    r"[._].*|(readme|licen[cs]e|copying|citation)(\.\w+)?|(dataset_infos?|state)\.json", re.I
+    r"\..*|_SUCCESS|__\w+|(readme|licen[cs]e)(\.\w+)*|(dataset_infos?|state)\.json", re.IGNORECASE
 )
-SPLIT_NAMES = {"train": "train|training", "dev": "dev|val|valid|validation", "test": "test"}
+SPLIT_NAMES = {"train": "training|train", "dev": "dev|validation|valid|val|eval", "test": "test"}
 
 
 def of_split(data: ConfigDict, split: str) -> str | None:
@@ -83,8 +83,8 @@ def _copy_of(path: Path, *identity: int) -> Path:
     with tempfile.TemporaryFile() as copy, path.open("rb") as pipe:
         shutil.copyfileobj(pipe, copy)
         copy.seek(0)
-        digest, name = hashlib.file_digest(copy, "sha256").hexdigest(), "piped"
-        name += "".join(path.suffixes)
+        digest = hashlib.file_digest(copy, "sha256").hexdigest()
+        name = "piped" + "".join(path.suffixes)
 
         def write(folder: Path) -> None:
             copy.seek(0)
@@ -104,14 +104,16 @@ def _without_compression(path: Path) -> Path:
 
 
 def _refuse_mixed_splits(path: Path, names: Sequence[Path]) -> None:
-    examples = {
-        split: name
-        for split, pattern in SPLIT_NAMES.items()
-        for name in reversed(names)
-        if re.search(rf"(?<![a-z])({pattern})(?![a-z])", str(name).lower())
-    }
-    require(
-        len(set(examples.values())) < 2,
-        f"{path} holds more than one split: {', '.join(map(str, examples.values()))}. Name the "
-        "files of one, or a glob such as train*.",
-    )
+    """The names of two splits are the same up to the split, as a.train.en and a.test2.en are."""
+    by_start: dict[str, dict[str, Path]] = {}
+    for split, words in SPLIT_NAMES.items():
+        for name in names:
+            text = name.as_posix().lower()
+            if found := re.search(rf"(?<![a-z])({words})(?![a-z])", text):
+                by_start.setdefault(text[: found.start()], {}).setdefault(split, name)
+    for examples in by_start.values():
+        require(
+            len(set(examples.values())) < 2,
+            f"{path} holds more than one split: {', '.join(map(str, examples.values()))}. Name the "
+            "files of one, or a glob such as train*.",
+        )

@@ -26,7 +26,6 @@ from transformer.data.vocabulary import Vocabulary
 from transformer.data.windows import Windows
 from transformer.errors import UserError, nearest, require
 
-MOST_HELD_OUT = 0.25  # Lines are held out whole, so a tenth may be exceeded, but not this.
 SAMPLED_CHARACTERS = 1000  # Of a line.
 # A file may be named twice by mistake. A text that repeats more often than this is meant to, and
 # so is its held-out end.
@@ -213,7 +212,7 @@ def _shortened(lines: list[str]) -> list[str]:
 
 
 def _losses_in_reading(data: ConfigDict, text: Survey) -> list[checks.Loss]:
-    if not checks.is_checked(data, "train") or text.held_share <= MOST_HELD_OUT:
+    if not checks.is_checked(data, "train") or text.held_share <= checks.MOST_HELD_OUT:
         return []
     what = "dev is held out in whole lines, and the last line is long"
     return [checks.Loss(text.held_share, what, "Break it into lines, or set data.dev.")]

@@ -14,6 +14,7 @@ from transformer.data.sentences import ABBREVIATIONS, split_sentences
 
 SAMPLE = 4096  # A corpus is judged by one to two times so many examples, spread over all of it.
 STRAYS = 0.002  # The share of those that may break a rule.
+TOKENISER_STRAYS = 0.03  # For the rules of tokenising, since every tool has its own exceptions.
 MOST_SEVERAL = 0.1  # In a corpus of single sentences, the share of lines that may hold more.
 LOWERCASE, TOKENISED = "lowercase", "spaced stops"
 T = TypeVar("T")
@@ -30,10 +31,11 @@ def _spaced(characters: str) -> list[tuple[str, str]]:
     return [(rf"(?=[{characters}])(?<=\S)", " "), (rf"(?<=[{characters}])(?=\S)", " ")]
 
 
-_NO_ABBREVIATION = "".join(rf"(?<!\b{word.title()})" for word in (*ABBREVIATIONS, "."))
+_NO_ABBREVIATION = "".join(rf"(?<!\b[{x[0]}{x[0].upper()}]{x[1:]})" for x in ABBREVIATIONS)
+_INNER_STOP = r"""(?=\.(?:["')]|\s+["A-ZÀ-ÞΑ-ΩА-Я]))"""
 _ENTITIES = "amp", "apos", "quot", "lt", "gt", r"#\d\d", r"#\d\d\d"
 _NO_ENTITY = "".join(f"(?<!&{name})" for name in _ENTITIES)
-# In the order in which they apply. Each leaves its own output alone.
+# In the order in which they apply. A run records their names, so these must stay.
 RULES = {
     "no-break spaces": Rule([("\xa0", " ")]),
     "typographic spaces": Rule([("[\v\f\x85\u1680\u2000-\u200a\u2028\u2029\u202f\u205f]", " ")]),
@@ -43,21 +45,24 @@ RULES = {
     "single spaces": Rule([(" {2,}", " ")]),
     "straight quotes": Rule([("[“”„«»]", '"')], '"|&quot;'),
     "straight apostrophes": Rule([("[‘’‚]", "'")], "'|&apos;"),
-    TOKENISED: Rule(
-        [
-            (r"""(?=\.["')\s]*$)(?<=[^\s.])(?<!\.\w)""", " "),
-            (rf"""(?=\.(?:["')]|\s+["A-ZÀ-ÞΑ-ΩА-Я]))(?<=[^\s.]){_NO_ABBREVIATION}""", " "),
-        ],
-        r" \.\s*$",
+    # runs. becomes runs . at the end of a line, and U.S. stays.
+    TOKENISED: Rule([(r"""(?=\.["')\s]*$)(?<=[^\s.])(?<!\.\w)""", " ")], r" \.\s*$"),
+    # The same before a capital, but not after an abbreviation, an initial or a short number.
+    "spaced inner stops": Rule(
+        [(rf"""{_INNER_STOP}(?<=[^\s.])(?<!\b\w)(?<!\b\d\d){_NO_ABBREVIATION}""", " ")],
+        needs=TOKENISED,
     ),
+    # a,b becomes a , b and 1,000 stays.
     "spaced commas": Rule(
         [(r"(?=,)(?<=\S)(?:(?<!\d)|(?!,\d))", " "), (r"(?<=\s,)(?=\S)", " ")], needs=TOKENISED
     ),
     "spaced marks": Rule(_spaced('?!()"'), needs=TOKENISED),
+    # Semicolons too, but for the one that ends &quot; and its like.
     "spaced colons": Rule(
         [*_spaced(":"), (rf"(?=;)(?<=\S){_NO_ENTITY}", " "), (r"(?<=\s;)(?=\S)", " ")],
         needs=TOKENISED,
     ),
+    # These three give is n't, dog 's and l' homme.
     "spaced negations": Rule([(r"(?=n't\b)(?<=\w)", " ")], " n't"),
     "spaced clitics": Rule([(r"(?=')(?<=\w)(?<!\bn)", " ")], r" ('|&apos;)s\b", TOKENISED),
     "spaced elisions": Rule([(r"(?<=\w')(?=\w)", " ")], r"\b[dl]('|&apos;) \w", TOKENISED),
@@ -127,10 +132,12 @@ def rules_of(lines: Sequence[str]) -> list[str]:
     for name, rule in RULES.items():
         if rule.needs and rule.needs not in names:
             continue
-        most = STRAYS * len(lines)
+        most = len(lines) * (TOKENISER_STRAYS if TOKENISED in (name, rule.needs) else STRAYS)
         if rule.sign:
             shown = sum(bool(re.search(rule.sign, line)) for line in lines)
-            most = min(most, shown / 10) if shown else -1
+            if not shown:
+                continue
+            most = min(most, shown / 10)
         strays = 0
         for line in lines:
             if strays > most:

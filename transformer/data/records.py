@@ -74,7 +74,10 @@ def as_text(value: object, where: str) -> str:
 
 def _record(where: str, item: object) -> Record:
     if not isinstance(item, dict):
-        raise UserError(f'{where} is not a JSON object. Write one a line, like {{"key": "text"}}.')
+        raise UserError(
+            f'{where} is not a JSON object. Write one a line, like {{"key": "text"}}, or set '
+            "data.format to what the file is."
+        )
     return where, item["translation"] if isinstance(item.get("translation"), dict) else item
 
 
@@ -89,7 +92,11 @@ def _parse(text: str, where: str) -> Any:
             inside = (x.values() if isinstance(x, dict) else x for x in level)
             level = [x for values in inside for x in values if isinstance(x, dict | list)]
     except RecursionError:
-        level = [[]]
+        raise _too_deep(where) from None
     if level:
-        raise UserError(f"{where} is nested over {MAX_DEPTH} deep, which is the limit. Flatten it.")
+        raise _too_deep(where)
     return parsed
+
+
+def _too_deep(where: str) -> UserError:
+    return UserError(f"{where} is nested over {MAX_DEPTH} deep, which is the limit. Flatten it.")

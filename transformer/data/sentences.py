@@ -13,26 +13,37 @@ ABBREVIATIONS = """
 """.split()  # noqa: SIM905
 # A final stop, the quotes that close after it, and the space before the next sentence.
 ENDING = re.compile(r"""(?<![.!?…])[.!?]+["'”“’»)]*\s+(?=\S)|[。！？।؟]+["”』」）]*+\s*(?=\S)""")
+SPACED_QUOTE = re.compile(r'("|&quot;)(\s+|$)')
 
 
 def split_sentences(line: str) -> list[str]:
     """Returns the sentences of a line. Where a stop leaves doubt, the line stays whole there."""
-    sentences, start, is_cased = [], 0, line != line.lower()
+    sentences, start = [], 0
+    is_cased = line != line.lower()
     for ending in ENDING.finditer(line):
-        stop, following = ending.group().strip(), line[ending.end() : ending.end() + 6]
+        stop, end = ending.group().strip(), ending.end()
+        # In tokenised text a closing quote stands apart. Then an odd number came before it.
+        quote = SPACED_QUOTE.match(line, end)
+        if quote and len(re.findall('"|&quot;', line[start:end])) % 2:
+            if stop != "." or quote.end() == len(line):
+                continue
+            end = quote.end()
         before = line[max(start, ending.start() - 20) : ending.start()]
-        word = re.split(r"""[\s("'“„]""", before)[-1]
-        is_short = len(word) == 1 or (len(word) == 2 and (word.isdigit() or following[0].isdigit()))
-        is_abbreviation = is_short or "." in word or word.lower() in ABBREVIATIONS
+        word, following = re.split(r"""[\s("'“„]""", before)[-1], line[end]
+        is_abbreviation = (
+            re.fullmatch(r".|\d{2,3}|.*\..*", word)
+            or word.lower() in ABBREVIATIONS
+            or (following.isdigit() and len(word) <= 4 and word.istitle())  # As in Art. 12.
+        )
         if (
             (stop == "." and is_abbreviation)
             or ".." in stop
-            or (word and is_cased and following[0].islower() and stop.isascii())
-            or re.match(r"""[.,;:!?)]|&quot;|["'](\s|$)""", following)
+            or (word and is_cased and following.islower() and stop.isascii())
+            or following in ".,;:!?)"
         ):
             continue
-        sentences.append(line[start : ending.end()].strip())
-        start = ending.end()
+        sentences.append(line[start:end].strip())
+        start = end
     return [*sentences, line[start:]]
 
 

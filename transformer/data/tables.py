@@ -65,12 +65,19 @@ def from_records(items: Iterator[records.Record], columns: Columns, ahead: int =
     numbered = None if columns.strict else columns.numbered
     places = numbered or columns.under(keys, rows, head[0][0])
 
+    known = set(keys)
+
     def example(where: str, record: dict[str, object]) -> Example:
         values, texts = _by_plain_key(record), list[str]()
         own = list(values) if numbered else keys
+        if columns.strict and not columns.chosen and not values.keys() <= known:
+            later = {key: _glimpse(x) for key, x in values.items() if key not in known}
+            header, row = [*keys, *later], [""] * len(keys) + list(later.values())
+            if columns.under(header, [row], where) != places:
+                raise columns.in_doubt(where, header)
         for number, parts in enumerate(places):
             is_reference = bool(columns.languages and number)
-            found = [values[own[i]] for i in parts if own[i:] and own[i] in values]
+            found = [values[own[i]] for i in parts if i < len(own) and own[i] in values]
             if not found and not (is_reference and number > 1):
                 raise columns.in_doubt(where, list(record))
             if is_reference and len(found) == 1 and isinstance(found[0], list):
@@ -129,7 +136,7 @@ def _under_header(where: str, head: list[Row], columns: Columns) -> Layout | Non
 
 
 def _is_like(row: Sequence[str], others: Sequence[Sequence[str]], width: int) -> bool:
-    columns = ([other[i] for other in others if other[i:]] for i in range(width))
+    columns = ([other[i] for other in others if i < len(other)] for i in range(width))
     is_full = len(row) == width and all(map(str.strip, row))
     return is_full and all(is_prose([x]) == is_prose(c) for x, c in zip(row, columns, strict=True))
 
@@ -143,7 +150,8 @@ def _by_place(path: Path, head: list[Row], columns: Columns) -> Layout:
             "Lines or Parquet file with that extension, or set data.format. Two plain files go by "
             "their prefix: corpus/train for corpus/train.en and corpus/train.de.",
         )
-        if columns.is_header(head[0][1]):
+        title, *texts = (row[0] for _, row in head)
+        if columns.is_header([title]) or (title.strip().isidentifier() and is_prose(texts)):
             raise columns.in_doubt(str(path), head[0][1])
         return Layout(1, 1, [[0]], None)
     width = statistics.mode(len(row) for _, row in full)
@@ -164,7 +172,7 @@ def _by_plain_key(record: dict[str, object]) -> dict[str, object]:
 def _glimpse(value: object) -> str:
     """Returns enough of a value to tell prose from a number or a name."""
     first = value[0] if isinstance(value, list) and value else value
-    return str(first)[:200] if isinstance(first, str | int | float) else ""
+    return str(first)[:200] if first and not isinstance(value, dict) else ""
 
 
 def _joined(parts: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from transformer.data import headings, locations
 from transformer.data.columns import Columns
-from transformer.data.formats import Reading, format_of
+from transformer.data.formats import Reading, check_plain, format_of
 from transformer.data.store import stamp
 from transformer.data.tables import Table, read_table
 from transformer.data.text import read_lines
@@ -55,6 +55,7 @@ class TextFiles:
 
     def _lines(self, path: Path) -> Iterator[str]:
         if not (table := self._table(path)):
+            check_plain(path, self.reading)
             return read_lines(path, self.reading.encoding)
         texts = (text.replace("\r\n", "\n").removesuffix("\n") for [text] in table.examples)
         return (line for text in texts for line in text.split("\n"))

@@ -172,8 +172,8 @@ class RunFolder:
         record = {"preparation": preparation.to_dict()} | record
         files.write_json(self.path / "run.json", record | {"format_version": FORMAT_VERSION})
         if corpus and corpus.seen is not None:
-            np.save(content := io.BytesIO(), corpus.seen)  # To a file, it hides why a write failed.
-            files.write_bytes(self.path / SEEN, content.getvalue())
+            np.save(saved := io.BytesIO(), corpus.seen)  # To a file, it hides why a write failed.
+            files.write_bytes(self.path / SEEN, saved.getvalue())
         else:
             (self.path / SEEN).unlink(missing_ok=True)
         files.write_json(self.path / "config.json", config.to_dict())

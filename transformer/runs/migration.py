@@ -8,7 +8,7 @@ from transformer.data.preparation import LOWERCASE, RULES, Preparation, apply_ru
 from transformer.data.vocabulary import Vocabulary
 
 # What Moses' scripts do to English and German, as in Multi30k.
-TOKENISED = "spaced stops", "spaced commas", "spaced marks", "spaced colons", "spaced clitics"
+MOSES = [f"spaced {x}" for x in ("stops", "inner stops", "commas", "marks", "colons", "clitics")]
 MULTI30K = "straight quotes", "straight apostrophes", "XML escapes"
 
 
@@ -37,7 +37,7 @@ def preparation(config: ConfigDict, vocabulary: Vocabulary) -> Preparation:
     names = {x for x in (*visible, LOWERCASE) if apply_rules([x], characters) == characters}
     is_named = config.task == "translation" and not data.train
     if data.tokenized:
-        names.update(TOKENISED, MULTI30K if is_named and data.corpus == "multi30k" else ())
+        names.update(MOSES, MULTI30K if is_named and data.corpus == "multi30k" else ())
     ordered = [name for name in RULES if name in names]
     target = [name for name in ordered if data.tokenized or name == LOWERCASE]
     return Preparation(ordered, target, single_sentences=is_named)

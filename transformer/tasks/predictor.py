@@ -12,7 +12,8 @@ from ml_collections import ConfigDict
 
 from transformer.config import default_config
 from transformer.console import log
-from transformer.data import checks
+from transformer.data import checks, corpora
+from transformer.data.formats import TABLES
 from transformer.data.overlap import Seen
 from transformer.data.preparation import Preparation, apply_rules
 from transformer.data.profile import CorpusProfile
@@ -140,7 +141,8 @@ class Predictor:
     def seen(self, data: str | None) -> Seen | None:
         """Returns the training text's hashes. A run of format version 1 needs its files for it."""
         recorded = self.origin and self.origin.hashes.get("train")
-        if self.corpus.seen is not None or not recorded or (data and not self.config.data.train):
+        is_costly = data and not self.config.data.train and corpora.is_built(self.config.data)
+        if self.corpus.seen is not None or not recorded or is_costly:
             return self.corpus.seen
         try:
             found_hash, seen = self.index_training_text()
@@ -153,14 +155,16 @@ class Predictor:
         return self.origin is None or f"data.{field}" in self.origin.overridden
 
     def data_settings(self, data: str | None) -> ConfigDict:
-        """Returns `config.data`. Other files take neither the corpus's encoding nor its format."""
+        """Returns `config.data`. Other files do not take the corpus's encoding or format."""
         if not data:
             return self.config.data
         settings, usual = copy.deepcopy(self.config.data), default_config().data
         settings.reader_version = usual.reader_version
         if not self.was_told("encoding"):
             settings.encoding = usual.encoding
-        if not self.was_told("format") and settings.format != "text":
+        # A run that takes tags or JSON for text goes on doing so, but not in a table.
+        stays_text = settings.format == "text" and not any(x in data.lower() for x in TABLES)
+        if not self.was_told("format") and not stays_text:
             settings.format = None
         return settings
 

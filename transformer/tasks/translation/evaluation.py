@@ -117,7 +117,7 @@ def bleu_for(
 ) -> scores.BLEU:
     data = translator.config.data
     tokenizer = data.bleu_tokenizer or ("none" if data.tokenized else None)
-    return scores.bleu(tokenizer or scores.tokenizer_for(references), lowercase)
+    return scores.bleu(tokenizer or scores.tokenizer_for(references), lowercase, references)
 
 
 def losses(
