@@ -57,6 +57,7 @@ RULES = {
         [(r"(?=,)(?<=\S)(?:(?<!\d)|(?!,\d))", " "), (r"(?<=\s,)(?=\S)", " ")], needs=TOKENISED
     ),
     "spaced marks": Rule(_spaced('?!()"'), needs=TOKENISED),
+    "spaced symbols": Rule(_spaced("$%€£/"), r" [$%€£/] ", TOKENISED),
     # Semicolons too, but for the one that ends &quot; and its like.
     "spaced colons": Rule(
         [*_spaced(":"), (rf"(?=;)(?<=\S){_NO_ENTITY}", " "), (r"(?<=\s;)(?=\S)", " ")],
