@@ -39,9 +39,10 @@ def text_data(tmp_path, **splits):
             PAIRS + [("a", "")] * 7 + [(f"{i} " * 99, str(i)) for i in range(7)],
             "longer.*empty",
         ),
+        ([(f"lamp {i} in room{i % 12}", f"room{i % 12}") for i in range(200)], "share a"),
         (PAIRS + [(f"{i} " * 999, str(i)) for i in range(7)], "longer"),
     ],
-    ids=["held out", "empty", "two small causes", "a few long pairs"],
+    ids=["held out", "empty", "two small causes", "extraction", "a few long pairs"],
 )
 def test_losing_over_a_twentieth_is_refused_unless_asked_for(make_data, write_pairs, pairs, cause):
     train = write_pairs("a", pairs)

@@ -340,6 +340,18 @@ def test_t5_has_a_prefix_only_where_one_is_asked_for(
     assert (f"{prefix!r} goes before" in capfd.readouterr().err) == bool(prefix)
 
 
+def test_text_that_t5_cannot_spell_is_named_or_refused(saved, tmp_path, capfd):
+    parent = imported(saved("t5")[0], tmp_path / "run")
+    parent.translate([ENGLISH[0] + " 🙂"], beam_size=1)
+    assert "'🙂'" in capfd.readouterr().err
+    rows = [(f"{ENGLISH[0]} {'a ' * i}", "犬" * i) for i in range(1, 30)]
+    table = write_table(tmp_path / "a.tsv", rows, ("source", "target"))
+    fields = {"train.init_from": str(tmp_path / "run"), "data.train": table}
+    with pytest.raises(UserError, match=r"vocabulary lacks .*'犬'.*data\.max_lost"):
+        transformer.train_and_evaluate(small_config(**fields), tmp_path / "tuned")
+    assert not (tmp_path / "tuned").exists()
+
+
 def test_the_default_prefix_of_t5_is_handed_on_only_to_translations(copy_of, tmp_path, capfd):
     edit_config(folder := copy_of("t5"), **T5_TASKS)
     parent = imported(folder, tmp_path / "run")

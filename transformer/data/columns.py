@@ -94,7 +94,7 @@ class Columns:
             is_like = heading.startswith("ref") or headings.hints_at(heading, self.languages[1])
             return is_like and is_prose(cells)
         if self.layouts[0][-1] == "label" and "label" not in header:  # It may be the label.
-            return not re.fullmatch(headings.ROW_NAMES, heading) and not _are_row_numbers(cells)
+            return not re.fullmatch(".*id|idx|index", heading) and not _are_row_numbers(cells)
         return is_prose(cells) or bool(re.fullmatch(headings.INPUTS, heading))
 
     def names_languages(self, header: Cells) -> bool:
@@ -207,4 +207,4 @@ def _is_boilerplate(cells: Cells) -> bool:
 def _shared_words(cells: Cells, others: Cells) -> float:
     word = re.compile(r"[\u3040-\u9fff]|\w+")
     words, known = (word.findall(" ".join(column).lower()) for column in (cells, others))
-    return statistics.fmean(map(set(known).__contains__, words))
+    return sum(map(set(known).__contains__, words)) / max(len(words), 1)

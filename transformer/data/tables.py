@@ -64,7 +64,6 @@ def from_records(items: Iterator[records.Record], columns: Columns, ahead: int =
     rows = [[_glimpse(_by_plain_key(record).get(key)) for key in keys] for _, record in head]
     numbered = None if columns.strict else columns.numbered
     places = numbered or columns.under(keys, rows, head[0][0])
-
     known = set(keys)
 
     def example(where: str, record: dict[str, object]) -> Example:
