@@ -237,5 +237,5 @@ def test_multi30k_scores_the_same_raw_and_tokenised(tmp_path):
     raw_files = Path(os.environ["TRANSFORMER_DATA_DIR"], "multi30k/raw")
     tokenised, written = model.evaluate("dev"), model.evaluate(data=str(raw_files / "val"))
     assert tokenised["bleu"] > 10 and written["bleu"] == pytest.approx(tokenised["bleu"], abs=0.5)
-    lines = list(read_lines(raw_files / "val.en.gz", "utf-8"))[3:6]
+    lines = [x for x in read_lines(raw_files / "val.en.gz", "utf-8") if x.endswith(".")][:3]
     assert model.translate([" ".join(lines)]) == [" ".join(model.translate(lines))]
