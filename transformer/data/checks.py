@@ -12,9 +12,8 @@ from transformer.data.symbols import Symbols
 from transformer.data.vocabulary import Vocabulary
 from transformer.errors import UserError, require
 
-MOST_HELD_OUT = (
-    0.25  # Whole lines and sources are held out, so a tenth may grow, but not past this.
-)
+# Whole lines and sources are held out, so a tenth may grow, but not past this.
+MOST_HELD_OUT = 0.25
 
 
 class Loss(NamedTuple):
@@ -28,9 +27,9 @@ class Unknown(NamedTuple):
     example: str = ""
 
 
-def is_checked(data: ConfigDict, split: str) -> bool:
-    """Whether a split is the user's. Named corpora and runs of version 1 are taken as they are."""
-    return data.reader_version > 1 and bool(data.train or data[split])
+def is_checked(data: ConfigDict, split: str, spec: str | None = None) -> bool:
+    """Whether a set is the user's. Named corpora and runs of version 1 are taken as they are."""
+    return bool(spec) or (data.reader_version > 1 and bool(data.train or data[split]))
 
 
 def is_verbatim(data: ConfigDict, split: str) -> bool:
@@ -52,8 +51,7 @@ def refuse_losses(data: ConfigDict, where: object, losses: Sequence[Loss]) -> No
 def unknown_in(vocabulary: Vocabulary, lines: Sequence[str], side: str = "source") -> Unknown:
     if not (pieces := unknown_pieces(vocabulary, lines, side)):
         return Unknown()
-    encode = target_encoder(vocabulary) if side == "target" else vocabulary.encode
-    return Unknown(len(pieces) / sum(map(len, encode(lines))), pieces[0][:40])
+    return Unknown(len(pieces) / sum(map(len, _encode(vocabulary, lines, side))), pieces[0][:40])
 
 
 def unknown_pieces(vocabulary: Vocabulary, lines: Sequence[str], side: str = "source") -> list[str]:
@@ -82,7 +80,8 @@ def scored_set(
     may_overlap: bool = False,
 ) -> dict[str, Any]:
     """Returns the two shares of a split, or of a SPEC, unless one makes its scores meaningless."""
-    name, refuses = spec or data[split] or f"the {split} set", bool(spec) or is_checked(data, split)
+    name = spec or data[split] or f"the {split} set"
+    refuses = is_checked(data, split, spec)
     if refuses and overlap and not may_overlap:
         require(
             overlap <= data.max_overlap,
@@ -111,7 +110,10 @@ def log_first_example(
     """Shows each text as it comes back from its tokens, which is all that the model knows of it."""
     lines = [f"Reading {files}. The first example, as the model sees it:"]
     for name, text in texts.items():
-        encode = target_encoder(vocabulary) if name == "target" else vocabulary.encode
-        [seen] = vocabulary.decode(encode([text[:200]]))
+        [seen] = vocabulary.decode(_encode(vocabulary, [text[:200]], name))
         lines.append(f"  {name:<7}{seen!r}" + (" ..." if len(text) > 200 else ""))
     log.info("\n".join(lines if label is None else [*lines, f"  label  {label[:200]!r}"]))
+
+
+def _encode(vocabulary: Vocabulary, lines: Sequence[str], side: str) -> list[list[int]]:
+    return target_encoder(vocabulary)(lines) if side == "target" else vocabulary.encode(lines)

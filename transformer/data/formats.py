@@ -37,7 +37,7 @@ class Reading(NamedTuple):
 
 def format_of(path: Path, reading: Reading) -> str:
     """Returns one of the values of data.format. Where no extension tells, the start does."""
-    extension = Path(uncompressed_name(path)).suffix.lower()
+    extension = without_compression(path).suffix.lower()
     require(extension not in REFUSED, f"{path} is {REFUSED.get(extension)}")
     if reading.format or extension in TABLES:
         return reading.format or TABLES[extension]
@@ -50,8 +50,8 @@ def format_of(path: Path, reading: Reading) -> str:
     return "text"
 
 
-def uncompressed_name(path: Path) -> str:
-    return path.stem if path.suffix.lower() in COMPRESSED else path.name
+def without_compression(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
 
 
 def refuse_markup(start: str, name: object) -> None:

@@ -85,9 +85,8 @@ def prepare(data: ConfigDict, vocabulary: Vocabulary | None = None) -> Prepared:
     corpus = CorpusProfile.of(data, Preparation.of_text(sample).to_dict(), index(train))
     overlaps = {}
     for split in ("dev", "test") if data.test else ("dev",):
-        as_is = checks.is_verbatim(data, split) or not data.prepare
         examples = dev if split == "dev" else read_split(data, split)
-        preparation = Preparation() if as_is else corpus.preparation
+        preparation = corpus.preparation_for(data, split)
         found = shares(data, split, examples, vocabulary, corpus.seen, preparation)
         overlaps[split] = found["train_overlap"]
 

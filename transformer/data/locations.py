@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from transformer.data.formats import COMPRESSED, uncompressed_name
+from transformer.data.formats import COMPRESSED, without_compression
 from transformer.data.store import cached
 from transformer.errors import UserError, require
 from transformer.paths import local_path
@@ -60,7 +60,7 @@ def files_within(path: Path) -> list[Path]:
     files = [root / name for name in sorted(names_of_data) if (root / name).is_file()]
     require(bool(files) or root != path, f"The folder {path} holds no files of data.")
     _refuse_mixed_splits(path, [file.relative_to(root) for file in files])
-    return [file for file in files if plain_or_compressed(_without_compression(file)) == file]
+    return [file for file in files if plain_or_compressed(without_compression(file)) == file]
 
 
 def plain_or_compressed(path: Path) -> Path:
@@ -97,10 +97,6 @@ def _copy_of(path: Path, *identity: int) -> Path:
 def listed(paths: Sequence[Path]) -> str:
     more = f" and {len(paths) - 4:,} more files" if len(paths) > 4 else ""
     return ", ".join(map(str, paths[:4])) + more
-
-
-def _without_compression(path: Path) -> Path:
-    return path.with_name(uncompressed_name(path))
 
 
 def _refuse_mixed_splits(path: Path, names: Sequence[Path]) -> None:

@@ -99,8 +99,8 @@ def prepare(data: ConfigDict, vocabulary: Vocabulary | None = None) -> Prepared:
 
     corpus, overlaps = CorpusProfile.of(data, text.preparation, text.seen), {}
     for split, lines in splits.items():
-        if data.prepare and not checks.is_verbatim(data, split):
-            lines[:] = (apply_rules(corpus.preparation.source, line) for line in lines)
+        rules = corpus.preparation_for(data, split).source
+        lines[:] = (apply_rules(rules, line) for line in lines)
         overlaps[split] = shares(data, split, lines, vocabulary, corpus.seen)["train_overlap"]
 
     train = Windows.to_train_on(_tokenise(text, vocabulary), data.max_length, vocabulary.eos_id)

@@ -6,6 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from transformer.console import log
+from transformer.data import checks
 from transformer.data.overlap import Seen
 from transformer.data.preparation import Preparation
 
@@ -23,6 +24,11 @@ class CorpusProfile:
             # A pretrained model knows the spaces and quotes that a small corpus happens to lack.
             preparation = dataclasses.replace(preparation, source=())
         return cls(preparation, seen)
+
+    def preparation_for(self, data: ConfigDict, split: str) -> Preparation:
+        """Returns what is done to the text of a split before it is scored."""
+        is_prepared = data.prepare and not checks.is_verbatim(data, split)
+        return self.preparation if is_prepared else Preparation()
 
     def log(self) -> None:
         if traits := self.preparation.traits():

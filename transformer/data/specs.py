@@ -7,7 +7,7 @@ from pathlib import Path
 
 from transformer.data import locations
 from transformer.data.columns import Columns
-from transformer.data.formats import TABLES, Reading, check_plain, uncompressed_name
+from transformer.data.formats import TABLES, Reading, check_plain, without_compression
 from transformer.data.store import stamp
 from transformer.data.tables import Example, read_table
 from transformer.data.text import one_line, read_lines
@@ -89,7 +89,7 @@ def _grouped(files: list[Path], languages: tuple[str, str]) -> list[list[Path]]:
     """Returns the tables among the files, and once each the two sides of the others."""
     parts: dict[Path, list[Path]] = {}
     for file in files:
-        plain = file.with_name(uncompressed_name(file))
+        plain = without_compression(file)
         if plain.suffix.lower() in ("", ".txt", *TABLES) and plain.suffix[1:] not in languages:
             parts[file] = [file]
         elif sides := _sides(plain.with_suffix(""), languages):

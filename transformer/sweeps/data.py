@@ -70,11 +70,8 @@ def warn_of_moved_parents(trials: Sequence[Trial]) -> None:
 
 def _prepare(trial: Trial, prepared: dict[object, Examples]) -> Examples:
     """Returns the trial's examples. One that has begun has its own vocabulary."""
-    config, vocabulary = trial.config, None
-    if trial.folder.is_used():
-        vocabulary = trial.folder.vocabulary()
-    elif config.train.init_from:
-        vocabulary = inherit.parent(config).vocabulary()
+    config = trial.config
+    vocabulary = inherit.given_vocabulary(config, trial.folder)
     key = repr(config.data), vocabulary and vocabulary.fingerprint
     if key not in prepared:
         prepared[key] = find_task(config.task).prepare(config, vocabulary)

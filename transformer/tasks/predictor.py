@@ -89,6 +89,11 @@ class Predictor:
         split = found.single_sentences if split is None else split
         return dataclasses.replace(rules, single_sentences=split)
 
+    def prepared(self, lines: Sequence[str]) -> list[str]:
+        """Returns the lines as the model is to read them."""
+        rules = self.preparation.source
+        return [apply_rules(rules, line) for line in lines]
+
     def on(self, split: str, data: str | None = None) -> Self:
         """Returns this model as it scores a set: a corpus's own splits need no preparing."""
         model = copy.copy(self)
@@ -172,8 +177,7 @@ class Predictor:
         """Says what a model cannot read of its input. Scored sets are held to a limit instead."""
         if getattr(self.vocabulary, "unknown_id", None) is None:
             return
-        rules = self.preparation.source
-        if lost := checks.unknown_pieces(self.vocabulary, [apply_rules(rules, x) for x in lines]):
+        if lost := checks.unknown_pieces(self.vocabulary, self.prepared(lines)):
             named = ", ".join(repr(piece[:20]) for piece in list(dict.fromkeys(lost))[:10])
             log.warning(
                 f"The vocabulary lacks {len(lost):,} of the tokens in {where}, such as {named}. "

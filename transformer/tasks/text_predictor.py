@@ -8,7 +8,6 @@ from jaxtyping import Float
 
 from transformer.analysis.scores import Ratio
 from transformer.data import overlap, plain_text
-from transformer.data.preparation import apply_rules
 from transformer.data.text_files import TextFiles
 from transformer.data.tokens import Sentences
 from transformer.tasks.likelihood import loss_and_perplexity
@@ -31,8 +30,7 @@ class TextPredictor(Predictor):
         else:
             plain_text.resolve(settings)
             lines = plain_text.read_split(settings, split)
-        rules = model.preparation.source
-        lines = [apply_rules(rules, line) for line in lines]
+        lines = model.prepared(lines)
         heading = model.heading(split, data, plain_text.fingerprint(lines))
         shares = plain_text.shares(settings, split, lines, self.vocabulary, self.seen(data), data)
         return lines, heading | shares

@@ -1,7 +1,6 @@
 """Fine-tuning: what a run takes from the one that `train.init_from` names."""
 
 import glob
-import json
 import shlex
 from typing import Any
 
@@ -12,6 +11,7 @@ from ml_collections import ConfigDict
 from transformer.config import default_config, differences, flatten, override
 from transformer.config.tasks import TASKS, TRANSLATES
 from transformer.console import log
+from transformer.data.labels import labels_of
 from transformer.data.vocabulary import Vocabulary
 from transformer.errors import require
 from transformer.paths import local_path
@@ -34,6 +34,13 @@ def parent(config: ConfigDict) -> RunFolder:
     folder = RunFolder.open(path)
     folder.checkpoints.choose(checkpoint)
     return folder
+
+
+def given_vocabulary(config: ConfigDict, folder: RunFolder) -> Vocabulary | None:
+    """Returns the vocabulary of a run that has begun, or else its parent's, if it has one."""
+    if folder.is_used():
+        return folder.vocabulary()
+    return parent(config).vocabulary() if config.train.init_from else None
 
 
 def is_fixed(name: str) -> bool:
@@ -144,7 +151,7 @@ def inherited_weights(
 
 def _match_labels(head: Any, fresh: Any, theirs: ConfigDict, data: ConfigDict) -> None:
     """Gives the parent's head a row for each new label: its row of that name, or a fresh one."""
-    old, new = json.loads(theirs.labels), json.loads(data.labels)
+    old, new = labels_of(theirs), labels_of(data)
     rows = matching_rows(old, new)
     for name in "labels", "bias":
         table = np.array(fresh[name])

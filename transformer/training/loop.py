@@ -13,7 +13,6 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.console import log, progress
-from transformer.data.vocabulary import Vocabulary
 from transformer.errors import Interrupted, require
 from transformer.models.stacking import stack_layers, unstack_layers
 from transformer.paths import local_path
@@ -73,7 +72,7 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
         has_steps = config.train.steps not in folder.checkpoints.steps()
         if has_steps and config.model.architecture != "ngram":
             capacity.require_room(config, mesh, capacity.least_parameters(config))
-        examples = task.prepare(config, _given_vocabulary(config, folder))
+        examples = task.prepare(config, inherit.given_vocabulary(config, folder))
         objective = task.objective(config, examples.vocabulary)
         hosts.require_same_data(examples.hashes, examples.vocabulary.fingerprint)
         if has_steps and not isinstance(objective, Counted):  # Now the vocabulary counts too.
@@ -99,12 +98,6 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
                 config.train.micro_batch_tokens = min(hosts.from_each(fitting))
             Run(config, folder, examples, trainer, on_metrics).train(step)
         hosts.wait_for_all("finished")
-
-
-def _given_vocabulary(config: ConfigDict, folder: RunFolder) -> Vocabulary | None:
-    if folder.is_used():
-        return folder.vocabulary()
-    return inherit.parent(config).vocabulary() if config.train.init_from else None
 
 
 def _fit(config: ConfigDict, folder: RunFolder, examples: Examples, counted: Counted) -> None:

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 from transformer.config.derived import attention_layers, stack_depths
 from transformer.config.tasks import RECURRENT, TASKS, TRANSLATES
-from transformer.data.labelled import FRAME
+from transformer.data.framing import FRAME
 from transformer.devices import current_device
 from transformer.ops import dispatch
 from transformer.tasks.answers import Answers

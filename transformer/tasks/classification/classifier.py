@@ -1,5 +1,6 @@
 """A classifier in use: texts in, labels and their probabilities out."""
 
+import collections
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -105,7 +106,7 @@ class Classifier(Predictor):
         lengths = self._encode([example[:-1] for example in examples]).lengths
         remedy = "Shorten them, or use a model with a longer context"
         cut = labelled.loss_to_length(lengths, longest_text(self.config), remedy)
-        if data or checks.is_checked(self.config.data, split):
+        if checks.is_checked(self.config.data, split, data):
             checks.refuse_losses(self.config.data, f"the texts of {data or split}", [cut])
         if cut.share:
             log.info(f"Of the texts of {data or split}, {cut.what}.")
@@ -117,8 +118,9 @@ class Classifier(Predictor):
         *numbers, losses = np.transpose(self.on(split, data)._results(examples))
         (wanted, chosen), ones = np.array(numbers, int), np.ones(len(examples))
         confusion = {label: dict[str, int]() for label in self.labels}
-        for (true, predicted), count in zip(*_counted(wanted, chosen), strict=True):
-            confusion[self.labels[true]][self.labels[predicted]] = int(count)
+        counts = collections.Counter(zip(wanted.tolist(), chosen.tolist(), strict=True))
+        for (true, predicted), count in sorted(counts.items()):
+            confusion[self.labels[true]][self.labels[predicted]] = count
         correct, loss = (scores.Ratio(np.stack([x, ones], 1)) for x in (wanted == chosen, losses))
         report = {
             **heading,
@@ -187,10 +189,6 @@ class Classifier(Predictor):
                     found[numbers] = log_probs
                     advance(len(numbers))
         return found
-
-
-def _counted(wanted: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.unique(np.stack([wanted, chosen], 1), axis=0, return_counts=True)
 
 
 def _texts(line: Input, number: int) -> tuple[str, ...]:

@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Float
 
 from transformer.data import plain_text
-from transformer.data.preparation import apply_rules
 from transformer.data.tokens import Sentences
 from transformer.decoding.strategies import Sampling
 from transformer.errors import require, stripped
@@ -79,10 +78,10 @@ class LanguageModel(TextPredictor):
             "The prompt is not UTF-8 text. Check the terminal's encoding.",
         )
         if plain_text.line_end(vocabulary) == vocabulary.eos_id:
-            lines = self._prepared(prompt.replace("\r\n", "\n").split("\n"))
+            lines = self.prepared(prompt.replace("\r\n", "\n").split("\n"))
             ids = plain_text.encode(lines, vocabulary).tokens[:-1].tolist() or [vocabulary.eos_id]
         else:
-            lines = self._prepared(prompt.split("\n"))
+            lines = self.prepared(prompt.split("\n"))
             [ids] = vocabulary.encode(["\n".join(lines)])
             ids = [*getattr(vocabulary, "prompt_start", ()), *ids] or [vocabulary.bos_id]
         self.warn_of_unknown(lines, "the prompt")
@@ -97,12 +96,8 @@ class LanguageModel(TextPredictor):
     def score(self, lines: Sequence[str]) -> list[float]:
         """The log-probability of each line with its end, in nats. The lines are one text."""
         require(not isinstance(lines, str), "Give a list of lines, not one string: score([text]).")
-        return (-self._by_line(self._prepared(lines))[:, 0]).tolist() if lines else []
+        return (-self._by_line(self.prepared(lines))[:, 0]).tolist() if lines else []
 
     def by_token(self, text: Sentences, spread: Spread) -> Float[np.ndarray, "tokens 2"]:
         """Every token counts once, line ends included."""
         return np.stack([self.token_losses(text, spread), np.ones(len(text.tokens))], axis=1)
-
-    def _prepared(self, lines: Sequence[str]) -> list[str]:
-        rules = self.preparation.source
-        return [apply_rules(rules, line) for line in lines]

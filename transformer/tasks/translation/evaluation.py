@@ -104,7 +104,7 @@ def read(translator: Translator, split: str, data: str | None) -> tuple[Examples
     preparation, vocabulary = translator.preparation, translator.vocabulary
     examples = parallel.with_prepared_references(given, preparation)
     heading = translator.heading(split, data, parallel.fingerprint(examples))
-    is_checked = bool(data) or checks.is_checked(settings, split)
+    is_checked = checks.is_checked(settings, split, data)
     translator.encode_pairs([x[:2] for x in examples], within_table=is_checked)  # Refuses now.
     seen = translator.seen(data)
     heading |= parallel.shares(settings, split, examples, vocabulary, seen, preparation, data)
