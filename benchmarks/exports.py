@@ -46,7 +46,7 @@ def rows(run: str) -> Iterator[str]:
         with tempfile.TemporaryDirectory() as folder:
             export(translator, folder)
             outputs[name] = greedy_output(Path(folder), sources)
-    bleu = partial(bleu_for(translator, [references]).corpus_score, references=[references])
+    bleu = partial(bleu_for(translator, references).corpus_score, references=[references])
     ours = bleu(outputs["ours"]).score
     for name, lines in outputs.items():
         same, score = sum(map(str.__eq__, lines, outputs["ours"])), bleu(lines).score
