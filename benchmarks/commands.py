@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import transformer
-from transformer.analysis.tables import as_markdown
-from transformer.data.text import read_lines
+from transformer.data.records.lines import read_lines
+from transformer.display.tables import as_markdown
 
 
 class Case(NamedTuple):
@@ -109,7 +109,7 @@ def _method(method: str, *args: Any, **options: Any) -> Callable[[Any, Path], ob
 
 
 def _compare(spec: str, model: Any, _: Path) -> object:
-    from transformer.analysis.comparing import compare
+    from transformer.reports.compare_runs import compare
 
     return compare([model.origin.folder, f"{model.origin.folder}@500"], data=spec).render("text")
 
@@ -119,9 +119,8 @@ def _attention(text: str, suffix: str, model: Any, out: Path) -> None:
 
 
 def _export(kind: str, model: Any, out: Path) -> None:
-    from transformer.interop import export
 
-    getattr(export, f"export_{kind}")(model, out)
+    getattr(exports, f"export_{kind}")(model, out)
 
 
 def _evaluate_anew(path: str, model: Any, _: Path) -> object:

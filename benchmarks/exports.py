@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import transformer
-from transformer.data.corpora import read_split
-from transformer.interop.export import export_ctranslate2, export_huggingface
+from transformer.data.corpora.named import read_split
+from transformer.interop.exports import export_ctranslate2, export_huggingface
 from transformer.tasks.translation.evaluation import bleu_for
 
 BATCH = 50

@@ -20,8 +20,8 @@ import numpy as np
 
 from transformer.config.defaults import default_config
 from transformer.data.parallel import prepare
+from transformer.data.records.lines import read_lines
 from transformer.data.rows import rows_of_step
-from transformer.data.text import read_lines
 
 STEPS = 500
 

@@ -18,7 +18,7 @@ from typing import Any
 import sacrebleu
 
 import transformer
-from transformer.data.corpora import read_pairs
+from transformer.data.corpora.named import read_pairs
 
 MODEL = "google-t5/t5-small"
 

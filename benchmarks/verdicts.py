@@ -12,9 +12,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from transformer.analysis import tables
-from transformer.analysis.comparison import Comparison, Row
-from transformer.analysis.scores import Ratio
+from transformer.display import tables
+from transformer.metrics.scores import Ratio
+from transformer.reports.verdicts import Comparison, Row
 
 FINDINGS = {"better", "worse", "best"}
 Rng = np.random.Generator

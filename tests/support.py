@@ -10,7 +10,7 @@ import numpy as np
 from flax import linen as nn
 
 from transformer.config import load_config, with_changes
-from transformer.data.packing import pad
+from transformer.data.text.packing import pad
 from transformer.models.transformer import Transformer
 from transformer.runs.metrics import read_metrics
 from transformer.tasks.architecture import model_config

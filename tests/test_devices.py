@@ -21,9 +21,9 @@ from tests.support import (
 )
 from transformer import devices, runtime
 from transformer.cards import peak_flops
-from transformer.data.packing import PackedRows, pad
+from transformer.data.text.packing import PackedRows, pad
 from transformer.decoding import scheduler
-from transformer.tasks import scoring
+from transformer.tasks import batching
 from transformer.tasks.next_token import NextToken
 from transformer.training import memory
 
@@ -116,10 +116,12 @@ def test_a_small_card_takes_smaller_micro_batches_to_the_same_result(tmp_path, m
 
 def test_a_search_on_a_full_card_takes_fewer_sentences_at_once(translator, dev_pairs, monkeypatch):
     sources, sizes = [source for source, _ in dev_pairs[:12]], set()
-    expected, run = translator.translate(sources), scheduler.Lane.run
+    expected, run = translator.translate(sources), scheduler.ContinuousBatch.run
     full = devices.Device("gpu", "a full card", 8.0, memory=10**10, in_use=10**10 - 2_000_000)
     monkeypatch.setattr(scheduler, "current_device", lambda: full)
-    monkeypatch.setattr(scheduler.Lane, "run", lambda x, *a: sizes.add(x.rows) or run(x, *a))
+    monkeypatch.setattr(
+        scheduler.ContinuousBatch, "run", lambda x, *a: sizes.add(x.rows) or run(x, *a)
+    )
     assert translator.translate(sources) == expected
     assert max(sizes) <= 4
 
@@ -127,7 +129,7 @@ def test_a_search_on_a_full_card_takes_fewer_sentences_at_once(translator, dev_p
 def test_scoring_on_a_full_card_takes_fewer_rows_at_once(translator, dev_pairs, monkeypatch):
     expected, sizes, take = translator.score(dev_pairs[:40]), set(), PackedRows.take
     full = devices.Device("gpu", "a full card", 8.0, memory=10**10, in_use=10**10 - 2_000_000)
-    monkeypatch.setattr(scoring, "current_device", lambda: full)
+    monkeypatch.setattr(batching, "current_device", lambda: full)
     monkeypatch.setattr(PackedRows, "take", lambda x, rows: sizes.add(len(rows)) or take(x, rows))
     assert translator.score(dev_pairs[:40]) == pytest.approx(expected, rel=1e-4)
     assert 3 * max(sizes) * 64 * 512 * 4 <= 2_000_000  # Rows of 64, and float32 logits over 512.

@@ -110,7 +110,7 @@ def test_a_search_from_python_has_the_same_limits(translator, options):
 
 def test_a_search_beyond_the_memory_is_refused_before_any_line_is_searched(translator, monkeypatch):
     monkeypatch.setattr(scheduler, "host_memory", lambda: 10**9)
-    monkeypatch.setattr(scheduler.Lane, "run", lambda *_: pytest.fail("A search began."))
+    monkeypatch.setattr(scheduler.ContinuousBatch, "run", lambda *_: pytest.fail("A search began."))
     with pytest.raises(UserError, match=r"Out of memory.*500 beams.*1\.0 GB.*--beam-size"):
         translator.translate([SENTENCE, "de " * 300], beam_size=500)
 

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jax
 
-from transformer.threads import as_here
+from transformer.threads import with_jax_context
 
 
 def test_a_worker_has_the_callers_precision_and_then_its_own():
@@ -10,5 +10,5 @@ def test_a_worker_has_the_callers_precision_and_then_its_own():
         return jax.default_matmul_precision.value
 
     with jax.default_matmul_precision("highest"), ThreadPoolExecutor(1) as pool:
-        assert pool.submit(as_here(precision)).result() == "highest"
+        assert pool.submit(with_jax_context(precision)).result() == "highest"
         assert pool.submit(precision).result() is None

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from transformer.errors import UserError
 
 if TYPE_CHECKING:
-    from transformer.runs.loading import load
+    from transformer.loading import load
     from transformer.training.loop import train_and_evaluate
 
 __all__ = ["UserError", "load", "train_and_evaluate"]
 
-_HOMES = {"load": "runs.loading", "train_and_evaluate": "training.loop"}
+_HOMES = {"load": "loading", "train_and_evaluate": "training.loop"}
 
 
 def __getattr__(name: str) -> Any:

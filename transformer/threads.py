@@ -17,7 +17,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def as_here(f: Callable[P, T]) -> Callable[P, T]:
+def with_jax_context(f: Callable[P, T]) -> Callable[P, T]:
     """For another thread, which would not see the caller's `with jax.default_device(...)`."""
     values = [setting.value for setting in SETTINGS]
 

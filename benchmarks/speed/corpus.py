@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from benchmarks.speed.works import EVEN, SIZES
 from transformer.config import load_config
 from transformer.data import parallel
-from transformer.data.packing import pack
+from transformer.data.text.packing import pack
 
 
 def config_for(size: str) -> ConfigDict:

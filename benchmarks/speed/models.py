@@ -6,8 +6,8 @@ from typing import Any
 import transformer
 from benchmarks.speed import corpus
 from benchmarks.speed.works import DECODING_BATCHES, EVEN
-from transformer.data.text import read_lines
-from transformer.interop.export import export_ctranslate2, export_huggingface
+from transformer.data.records.lines import read_lines
+from transformer.interop.exports import export_ctranslate2, export_huggingface
 from transformer.runs.creation import write_finished_run
 from transformer.runs.folder import RunFolder
 from transformer.tasks import find_task

@@ -6,8 +6,8 @@ import pytest
 
 import transformer
 from tests.support import BOS, EOS, PAD, random_params, sentences, small_config
-from transformer.data.packing import pack, pad
-from transformer.decoding.lane import Request
+from transformer.data.text.packing import pack, pad
+from transformer.decoding.continuous_batch import Request
 from transformer.decoding.scheduler import Scheduler
 from transformer.decoding.search import Search
 from transformer.decoding.stepper import Stepper

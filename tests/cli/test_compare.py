@@ -8,8 +8,8 @@ import pytest
 import sacrebleu
 
 import transformer
-from transformer.analysis.comparing import compare
 from transformer.config import default_config, with_changes
+from transformer.reports.compare_runs import compare
 from transformer.runs.folder import RunFolder
 
 

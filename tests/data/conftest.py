@@ -6,7 +6,7 @@ import pytest
 
 from transformer.config.defaults import default_config
 from transformer.console import log
-from transformer.data.corpora import resolve
+from transformer.data.corpora.named import resolve
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from transformer.config import default_config
-from transformer.data import corpora, overlap, parallel, plain_text
+from transformer.data import overlap, parallel, plain_text
+from transformer.data.corpora import named
 from transformer.errors import UserError
 
 PAIRS = [(f"the house {i}", f"das Haus {i}") for i in range(200)]
@@ -63,7 +64,7 @@ def test_losing_over_a_twentieth_is_refused_unless_asked_for(make_data, write_pa
 def test_no_held_out_pair_keeps_its_mirror_in_train(make_data, write_pairs, tags):
     forth, back = ([(tag.format(x[i]), x[1 - i]) for x in PAIRS] for i, tag in enumerate(tags))
     data = make_data(train=write_pairs("a", forth + back), dev_size=40)
-    dev, trained = parallel.prepare(data).dev, list(corpora.survey_training(data).pairs(""))
+    dev, trained = parallel.prepare(data).dev, list(named.survey_training(data).pairs(""))
     numbers = [{target.split()[-1] for _, target in part} for part in (dev, trained)]
     assert len(dev) == 40 and not numbers[0] & numbers[1] and len(numbers[0] | numbers[1]) == 200
 
@@ -74,7 +75,7 @@ def test_every_reference_is_trained_on_and_held_out_with_its_source(tmp_path, ma
     dev = parallel.prepare(data := make_data(train=path, dev_size=1000)).dev
     assert 15 < len(dev) <= 20
     wanted = [(row[0], target) for row in rows if row not in dev for target in row[1:]]
-    assert set(dev) < set(rows) and list(corpora.survey_training(data).pairs("")) == wanted
+    assert set(dev) < set(rows) and list(named.survey_training(data).pairs("")) == wanted
 
 
 @pytest.mark.parametrize("split", ["dev", "test"])
@@ -111,7 +112,7 @@ def test_short_training_lines_are_found_in_any_order(tmp_path):
 def test_other_translations_of_a_held_out_source_are_no_loss(make_data, write_pairs):
     pairs = [(source, target + end) for source, target in PAIRS for end in ("", "!", "?")]
     data = make_data(train=write_pairs("a", pairs), dev_size=1000)
-    assert parallel.prepare(data).dev_overlap == 0 < corpora.survey_training(data).related
+    assert parallel.prepare(data).dev_overlap == 0 < named.survey_training(data).related
 
 
 def test_a_text_given_twice_is_refused_and_one_that_repeats_on_purpose_is_not(tmp_path):

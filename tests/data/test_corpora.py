@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from transformer.data.corpora import read_pairs, read_split, resolve, survey_training
+from transformer.data.corpora.named import read_pairs, read_split, resolve, survey_training
 from transformer.errors import UserError
 
 PAIRS = [(f"house {i}", f"Haus {i}") for i in range(200)]

@@ -7,9 +7,9 @@ import time
 import pooch
 import pytest
 
-from transformer.data import downloads
-from transformer.data.corpora import read_split
-from transformer.data.downloads import Download, fetch
+from transformer.data.corpora import downloads
+from transformer.data.corpora.downloads import Download, fetch
+from transformer.data.corpora.named import read_split
 from transformer.errors import UserError
 
 PIN = hashlib.sha256(b"text").hexdigest()

@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.tasks.encoders import EXAMPLES, encoder_config, write_table
-from transformer.data import framing, labelled
-from transformer.data.symbols import count_symbols
+from transformer.data import labelled
+from transformer.data.text import framing
+from transformer.data.tokenizers.symbols import count_symbols
 from transformer.errors import UserError
 
 FEW = EXAMPLES[:14]

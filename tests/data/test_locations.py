@@ -8,9 +8,9 @@ import threading
 
 import pytest
 
-from transformer.data.corpora import read_pairs
+from transformer.data.corpora.named import read_pairs
 from transformer.data.parallel import prepare
-from transformer.data.text_files import TextFiles
+from transformer.data.records.text_files import TextFiles
 from transformer.errors import UserError
 
 PAIRS = [(f"the house {i}", f"das Haus {i}") for i in range(30)]

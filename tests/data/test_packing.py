@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from transformer.data.packing import pack, pad
 from transformer.data.rows import rows_of_step
+from transformer.data.text.packing import pack, pad
 
 
 def unpack(batch):

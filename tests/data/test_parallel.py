@@ -5,8 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from transformer.data import specs, subwords
 from transformer.data.parallel import prepare
+from transformer.data.records import specs
+from transformer.data.tokenizers import subwords
 from transformer.errors import UserError
 
 PAIRS = [(f"the house {i}", f"das grüne Haus {i}") for i in range(100)]

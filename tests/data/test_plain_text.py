@@ -6,10 +6,10 @@ import pytest
 
 from transformer.config import default_config
 from transformer.data import parallel, plain_text
-from transformer.data.symbols import UNKNOWN, count_symbols
-from transformer.data.tokens import Sentences
-from transformer.data.vocabulary import load_vocabulary
-from transformer.data.windows import Windows
+from transformer.data.text.tokens import Sentences
+from transformer.data.text.windows import Windows
+from transformer.data.tokenizers.symbols import UNKNOWN, count_symbols
+from transformer.data.tokenizers.vocabulary import load_vocabulary
 from transformer.errors import UserError
 
 LINES = [f" línea {i}\t<s> </s> fin " if i % 7 else "" for i in range(1, 101)]

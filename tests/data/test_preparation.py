@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transformer.data.preparation import SAMPLE, Preparation, apply_rules, rules_of, sampled
-from transformer.data.sentences import join_sentences, split_sentences
-from transformer.data.text import read_lines
+from transformer.data.records.lines import read_lines
+from transformer.data.text.preparation import SAMPLE, Preparation, apply_rules, rules_of, sampled
+from transformer.data.text.sentences import join_sentences, split_sentences
 
 RAW = "Mr. Lee’s dog (a pug) isn't “big”, but costs 1,000.50: wow!\xa0 It runs."
 MOSES = ["a man &apos;s &quot; dog &quot; runs , fast ."] * 20

@@ -16,8 +16,8 @@ import pooch
 import pytest
 
 from transformer.cache import cache_folder
-from transformer.data import archives, tfds
-from transformer.data.corpora import read_split, survey_training
+from transformer.data.corpora import archives, tfds
+from transformer.data.corpora.named import read_split, survey_training
 from transformer.data.parallel import prepare
 from transformer.errors import UserError
 
@@ -191,7 +191,7 @@ tfds._write_sorted = lambda *args: write(*args) and os.kill(os.getpid(), 9)
     assert not list(cache_folder("prepared").glob("*.partial"))
 
 
-@pytest.mark.parametrize("stage", ["shutil.copyfileobj", "transformer.data.tfds._line"])
+@pytest.mark.parametrize("stage", ["shutil.copyfileobj", "transformer.data.corpora.tfds._line"])
 def test_a_full_disk_is_named_and_leaves_nothing(make_data, tmp_path, stage):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

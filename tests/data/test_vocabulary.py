@@ -5,8 +5,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from transformer.data.subwords import FILE, train_subwords
-from transformer.data.vocabulary import load_vocabulary
+from transformer.data.tokenizers.subwords import FILE, train_subwords
+from transformer.data.tokenizers.vocabulary import load_vocabulary
 from transformer.errors import UserError
 
 LINES = [f"the  <s> house </s> number {i} <pad> <unk> <0x41>\tis grün" for i in range(100)]

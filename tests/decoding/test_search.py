@@ -7,7 +7,7 @@ import pytest
 from tests.models.test_transformer import VARIANTS
 from tests.support import BOS, EOS, PAD, random_model, sentences
 from transformer.decoding import scheduler
-from transformer.decoding.lane import Request
+from transformer.decoding.continuous_batch import Request
 from transformer.decoding.scheduler import Scheduler
 from transformer.decoding.search import Search
 from transformer.decoding.stepper import Stepper

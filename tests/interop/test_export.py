@@ -17,15 +17,15 @@ from flax import linen as nn
 import transformer
 from tests.support import random_params, sentences, small_config, spawn
 from transformer.config import with_changes
-from transformer.data.imported import Imported
-from transformer.data.packing import pad
-from transformer.data.preparation import RULES, Preparation, apply_rules
 from transformer.data.profile import CorpusProfile
+from transformer.data.text.packing import pad
+from transformer.data.text.preparation import RULES, Preparation, apply_rules
+from transformer.data.tokenizers.imported import Imported
 from transformer.errors import UserError
-from transformer.interop.export import export_ctranslate2, export_huggingface
+from transformer.interop.exports import export_ctranslate2, export_huggingface
 from transformer.interop.imports import import_model
 from transformer.models.transformer import Transformer
-from transformer.tasks.translation.translator import Translator
+from transformer.tasks.translation.predictor import Translator
 
 BIASES = {"attention_bias": True, "output_bias": True}
 T5 = {"norm": "pre", "norm_kind": "rms", "positions": "relative", "feed_forward_bias": False}

@@ -9,7 +9,7 @@ import pytest
 from tokenizers import Tokenizer, normalizers, processors
 
 from tests.interop.checkpoints import ENGLISH, GERMAN, bert, edit_json, gpt2, hf, marian, t5
-from transformer.data.imported import FILE, Imported
+from transformer.data.tokenizers.imported import FILE, Imported
 from transformer.errors import UserError
 from transformer.interop.imports import FAMILIES
 from transformer.interop.imports.checkpoint import SMALL_FILES, Checkpoint

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support import BOS, assert_trees_close, random_model, sentences
-from transformer.data.packing import pad
+from transformer.data.text.packing import pad
 from transformer.tasks.next_token import NextToken
 
 torch = pytest.importorskip("torch")

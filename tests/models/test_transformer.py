@@ -5,7 +5,7 @@ import pytest
 from tests.support import BOS, assert_trees_close, random_model, sentences
 from transformer import ops
 from transformer.config import load_config
-from transformer.data.packing import pack, pad
+from transformer.data.text.packing import pack, pad
 from transformer.models.positions import rotate
 from transformer.models.transformer import Transformer
 from transformer.tasks.architecture import model_config
@@ -76,8 +76,8 @@ def test_no_position_sees_the_future_or_another_sentence():
 def test_recomputing_layers_leaves_the_gradient_as_it_is():
     model, params = random_model(layers=1, attention_dropout=0.2)
     lean = Transformer(model.config.__class__(**vars(model.config) | {"remat": True}))
-    batch, noise = (pad(sentences([5, 3]), 2, 6),) * 2, ops.Noise(np.uint32(7), np.uint32(0))
-    a, b = (jax.jit(jax.grad(NextToken(m, BOS).loss))(params, batch, noise) for m in (model, lean))
+    batch, rng = (pad(sentences([5, 3]), 2, 6),) * 2, ops.DropoutRng(np.uint32(7), np.uint32(0))
+    a, b = (jax.jit(jax.grad(NextToken(m, BOS).loss))(params, batch, rng) for m in (model, lean))
     assert_trees_close(a, b, atol=1e-5)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import BOS, random_params, sentences, small_config
 from transformer import ops
-from transformer.data.packing import pack
+from transformer.data.text.packing import pack
 from transformer.models.transformer import Transformer
 from transformer.ops import dispatch
 from transformer.tasks.architecture import model_config
@@ -19,7 +19,7 @@ from transformer.tasks.next_token import NextToken
 
 GPU = jax.default_backend() == "gpu"
 TOKENS = 8192 if GPU else 256
-NOISE = ops.Noise(np.uint32(2**31 + 5), np.uint32(0))
+NOISE = ops.DropoutRng(np.uint32(2**31 + 5), np.uint32(0))
 rng = np.random.default_rng(0)
 
 pytestmark = pytest.mark.skipif(
@@ -108,9 +108,9 @@ def test_attention(kind, length, size):
 @pytest.mark.parametrize(("d", "rate"), [(128, 0.1), (1024, 0.0)])
 def test_residual_and_norm(d, rate):
     def f(kernels, x, y, bias, gain, shift):
-        noise = jax.tree.map(jnp.asarray, NOISE._replace(first_row=np.uint32(3)))
+        rng = jax.tree.map(jnp.asarray, NOISE._replace(first_row=np.uint32(3)))
         branch, norm = ops.Branch(y, bias), ops.Norm(gain, shift, 1e-5)
-        return ops.add_norm(x, branch, norm, rate, noise, kernels)
+        return ops.add_norm(x, branch, norm, rate, rng, kernels)
 
     shape = TOKENS // 128, 32, d
     check(f, [normal(*shape) + 1, normal(*shape)], [normal(d) for _ in range(3)])
@@ -144,8 +144,8 @@ def stand_in_for_the_kernels(monkeypatch):
         return ops.attention(q, k, v, mask).reshape(parts[0].shape)
 
     def add_norm(x, y, bias, gain, shift, seed, rate, epsilon):
-        norm, noise = ops.Norm(gain, shift, epsilon), ops.Noise(seed, jnp.uint32(0))
-        return ops.add_norm(x, ops.Branch(y, bias), norm, rate, noise)
+        norm, rng = ops.Norm(gain, shift, epsilon), ops.DropoutRng(seed, jnp.uint32(0))
+        return ops.add_norm(x, ops.Branch(y, bias), norm, rate, rng)
 
     def feed_forward(x, w1, b1, w2):
         return ops.feed_forward(x, w1, b1, w2)

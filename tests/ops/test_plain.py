@@ -7,7 +7,7 @@ import pytest
 from tests.support import assert_trees_close
 from transformer import ops
 
-NOISE = ops.Noise(jnp.uint32(5), jnp.uint32(0))
+NOISE = ops.DropoutRng(jnp.uint32(5), jnp.uint32(0))
 
 
 def test_the_worked_attention_example():
@@ -27,7 +27,7 @@ def test_dropout_has_its_rate_and_keeps_the_mean():
 
 
 def test_dropout_is_independent_between_neighbours_and_modules():
-    a, b = (ops.dropout(jnp.ones((400, 500)), 0.5, ops.fold(NOISE, (name,))) for name in "ab")
+    a, b = (ops.dropout(jnp.ones((400, 500)), 0.5, ops.fold_in(NOISE, (name,))) for name in "ab")
     for x, y in (a, b), (a[1:], a[:-1]), (a[:, 1:], a[:, :-1]):
         assert abs(np.corrcoef(x.ravel(), y.ravel())[0, 1]) < 0.01
 

@@ -7,7 +7,7 @@ from jax.sharding import AbstractDevice, AbstractMesh, NamedSharding, PartitionS
 
 from tests.support import BOS, EOS, PAD, dotted
 from transformer.config import load_config, with_changes
-from transformer.data.packing import pad
+from transformer.data.text.packing import pad
 from transformer.decoding.precision import for_decoding
 from transformer.decoding.scheduler import Scheduler
 from transformer.decoding.search import Search

@@ -8,7 +8,7 @@ import pytest
 
 import transformer
 from transformer.config import with_changes
-from transformer.data import corpora
+from transformer.data.corpora import named
 from transformer.runs.folder import FORMAT_VERSION, RunFolder
 from transformer.training.resolve import resolved
 
@@ -66,7 +66,7 @@ def test_a_run_of_version_1_reads_its_files_as_it_did(tmp_path, name, content, c
     (path := tmp_path / name).write_text(content)
     data = RunFolder.open(RELEASED / "format_1").config().data
     data.update(train=str(path), columns=columns, source_lang="en", target_lang="de")
-    assert corpora.read_split(data, "train") == wanted
+    assert named.read_split(data, "train") == wanted
 
 
 def test_a_new_run_from_the_config_of_an_old_one_reads_by_the_new_rules():

@@ -11,7 +11,7 @@ from transformer.runs.metrics import read_metrics
 from transformer.sweeps import Adaptive, LogUniform, Uniform, worker
 from transformer.sweeps.running import run_sweep
 from transformer.tasks.task import Measured
-from transformer.tasks.translation.translator import Translator
+from transformer.tasks.translation.predictor import Translator
 
 pytest.importorskip("optuna")
 

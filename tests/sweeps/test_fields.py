@@ -13,8 +13,8 @@ from transformer import UserError
 from transformer.config import flatten, load_config, with_changes
 from transformer.config.files import PRESETS
 from transformer.config.tasks import TASKS
-from transformer.data.symbols import count_symbols
-from transformer.ops import Noise
+from transformer.data.tokenizers.symbols import count_symbols
+from transformer.ops import DropoutRng
 from transformer.sweeps import Adaptive, Uniform, draws, grid, seeds, variants
 from transformer.sweeps.files import load_sweep
 from transformer.sweeps.running import listing
@@ -123,7 +123,7 @@ def traced_loss(config):
     params = nn.unbox(jax.eval_shape(objective.init, jax.random.key(0)))
     row = objective.abstract_row(16)
     batch = jax.tree.map(lambda x: jax.ShapeDtypeStruct((2, *x.shape), x.dtype), row)
-    noise = Noise(jax.numpy.uint32(0), jax.numpy.uint32(0))
+    noise = DropoutRng(jax.numpy.uint32(0), jax.numpy.uint32(0))
     return re.sub("0x[0-9a-f]+", "", str(jax.make_jaxpr(objective.loss)(params, batch, noise)))
 
 

@@ -10,11 +10,10 @@ import pytest
 
 import transformer
 from tests.support import contents, small_config
-from transformer import UserError
-from transformer.analysis import comparability
-from transformer.analysis.comparing import compare
+from transformer import UserError, files
 from transformer.config import default_config, with_changes
-from transformer.runs import files
+from transformer.reports import comparability
+from transformer.reports.compare_runs import compare
 from transformer.sweeps import Adaptive, grid, seeds
 from transformer.sweeps.running import run_sweep
 

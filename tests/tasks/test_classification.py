@@ -12,7 +12,7 @@ import transformer
 from tests.support import assert_trees_close
 from tests.tasks.encoders import EXAMPLES, encoder_config, write_table
 from transformer.data import labelled
-from transformer.data.packing import pad
+from transformer.data.text.packing import pad
 from transformer.errors import UserError
 
 

@@ -11,13 +11,13 @@ import transformer
 from tests.support import random_params, small_config
 from transformer.config import load_config, with_changes
 from transformer.data import plain_text
-from transformer.data.packing import pad
-from transformer.data.subwords import train_subwords
-from transformer.data.symbols import count_symbols
+from transformer.data.text.packing import pad
+from transformer.data.tokenizers.subwords import train_subwords
+from transformer.data.tokenizers.symbols import count_symbols
 from transformer.errors import UserError
 from transformer.tasks.language_model import TASK
+from transformer.tasks.language_model.detokenize import spelt
 from transformer.tasks.language_model.model import NextInText, build_model
-from transformer.tasks.language_model.spelling import spelt
 from transformer.training.layout import count_parameters, parameter_axes
 
 VERSE = ["the cat sat on the mat", "", "a naïve dog dug"]

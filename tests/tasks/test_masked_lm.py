@@ -11,7 +11,7 @@ from tests.tasks.encoders import EXAMPLES, encoder_config
 from transformer import ops
 from transformer.config import load_config, with_changes
 from transformer.data import plain_text
-from transformer.data.packing import pad
+from transformer.data.text.packing import pad
 from transformer.errors import UserError
 from transformer.tasks.masked_lm import TASK
 from transformer.tasks.masked_lm.predictor import scored_tokens
@@ -46,11 +46,11 @@ def test_from_scratch_it_beats_the_unigram_loss(model):
 
 @pytest.mark.slow
 def test_the_preset_beats_the_unigram_loss_on_generated_phrases(tmp_path):
-    from transformer.data import corpora
+    from transformer.data.corpora import named
 
     data = load_config("tiny").data
-    corpora.resolve(data)
-    (tmp_path / "a.txt").write_text("".join(b + "\n" for _, b in corpora.read_split(data, "train")))
+    named.resolve(data)
+    (tmp_path / "a.txt").write_text("".join(b + "\n" for _, b in named.read_split(data, "train")))
     changes = {
         "data.train": str(tmp_path / "a.txt"),
         "train.steps": 150,
@@ -87,7 +87,7 @@ def test_masking_follows_berts_recipe_however_the_batch_is_split(model):
 
     @jax.jit
     def hide(text, seed, first_row):
-        return objective.hide(text, ops.Noise(seed, first_row))
+        return objective.hide(text, ops.DropoutRng(seed, first_row))
 
     shown, answers = jax.device_get(hide(text, np.uint32(7), np.uint32(0)))
     assert answers.segments.sum(1).tolist() == [1, *[15] * 398, 0]

@@ -10,12 +10,12 @@ import sacrebleu
 
 import transformer
 from tests.support import small_config
-from transformer.analysis import scores
 from transformer.config import load_config, with_changes
-from transformer.data.text import read_lines
+from transformer.data.records.lines import read_lines
 from transformer.errors import UserError
+from transformer.loading import without_weights
+from transformer.metrics import scores
 from transformer.runs.folder import RunFolder
-from transformer.runs.loading import without_weights
 
 WORDS = [
     {"the dog": "der hund", "the cat": "die katze", "a man": "ein mann", "a girl": "ein mädchen"},

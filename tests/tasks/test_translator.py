@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import transformer
 from tests.support import assert_trees_close
-from transformer.data.packing import pad
-from transformer.tasks.translation.translator import Hypothesis
+from transformer.data.text.packing import pad
+from transformer.tasks.translation.predictor import Hypothesis
 
 
 @pytest.fixture(scope="module")

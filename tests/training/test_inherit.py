@@ -15,8 +15,8 @@ from transformer.errors import UserError
 from transformer.runs.folder import RunFolder
 from transformer.sweeps import grid, variants
 from transformer.sweeps.trials import plan
-from transformer.training.inherit import inherited_weights, matching_rows, replaced
 from transformer.training.resolve import resolved
+from transformer.training.warm_start import inherited_weights, matching_rows, replaced
 
 STILL = {"optimizer__learning_rate": 1e-12, "train__steps": 1}  # The weights stay as they start.
 

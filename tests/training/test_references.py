@@ -14,7 +14,7 @@ from transformer.tasks import find_task
 from transformer.training.initial import initial_params
 from transformer.training.layout import parameter_axes
 from transformer.training.mesh import make_mesh
-from transformer.training.optimizer import Numbers, Recipe
+from transformer.training.optimizer import Hyperparameters, OptimizerSpec
 from transformer.training.step import Trainer
 
 VOCABULARY = types.SimpleNamespace(size=300, pad_id=0, bos_id=1, eos_id=2)
@@ -29,7 +29,7 @@ class Linear:
     def init(self, key):
         return {name: jax.numpy.zeros(shape) for name, shape in SHAPES.items()}
 
-    def loss(self, params, batch, noise):
+    def loss(self, params, batch, rng):
         return sum((params[name] * batch[name]).sum() for name in SHAPES)
 
     def count(self, batch):
@@ -81,8 +81,8 @@ def test_the_step_clips_the_whole_batchs_gradient_and_decays_apart_from_it(refer
     start, gradients = draw(rng, 1), [draw(rng, scale) for scale in (5, 0.1, 1)]
     assert [norm_of(gradient) > CLIP for gradient in gradients] == [True, False, True]
 
-    trainer = Trainer(Linear(), Recipe.of(config), make_mesh(config.mesh))
-    state, numbers = trainer.begin(jax.tree.map(np.copy, start)), Numbers.of(config)
+    trainer = Trainer(Linear(), OptimizerSpec.of(config), make_mesh(config.mesh))
+    state, numbers = trainer.begin(jax.tree.map(np.copy, start)), Hyperparameters.of(config)
     for gradient in gradients:  # As the mean of two micro-batches that differ widely.
         batch = jax.tree.map(lambda g, x: np.stack([[g + x], [g - x]]), gradient, draw(rng, 3))
         state, _ = trainer.compile(batch, numbers)(state, batch, numbers)
@@ -109,7 +109,7 @@ def test_decay_shrinks_the_layers_matrices_and_nothing_else(name, changes):
     config.optimizer.update(name=name, weight_decay=DECAY)
     axes = parameter_axes(objective_of(config))
     params = jax.tree.map(lambda a: np.full(a.shape, 2, "f4"), axes)
-    optimizer = Recipe.of(config).optimizer(RATE, Numbers.of(config), axes)
+    optimizer = OptimizerSpec.of(config).optimizer(RATE, Hyperparameters.of(config), axes)
     no_gradient = jax.tree.map(np.zeros_like, params)
     updates, _ = jax.jit(lambda p: optimizer.update(no_gradient, optimizer.init(p), p))(params)
 

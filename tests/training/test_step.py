@@ -8,13 +8,15 @@ import transformer
 from tests.support import assert_trees_close, metrics_without_timings, small_config
 from transformer.config import load_config, with_changes
 from transformer.training.layout import Axes
-from transformer.training.optimizer import Numbers, Recipe
+from transformer.training.optimizer import Hyperparameters, OptimizerSpec
 from transformer.training.resolve import resolved
 
 
 def rates(steps, **changes):
     config = resolved(with_changes(load_config("base"), changes))
-    return [float(Recipe.of(config).rate(step, Numbers.of(config))) for step in steps]
+    return [
+        float(OptimizerSpec.of(config).rate(step, Hyperparameters.of(config))) for step in steps
+    ]
 
 
 def test_the_default_schedule_is_the_papers_formula():
@@ -42,7 +44,7 @@ def test_muon_orthogonalises_each_layers_matrices_and_leaves_the_rest_to_adam():
     rng, config = np.random.default_rng(0), small_config(optimizer__name="muon")
     gradients = jax.tree.map(lambda a: rng.normal(size=a.shape).astype("f4"), axes)
     zeros = jax.tree.map(np.zeros_like, gradients)
-    optimizer = Recipe.of(config).optimizer(1.0, Numbers.of(config), axes)
+    optimizer = OptimizerSpec.of(config).optimizer(1.0, Hyperparameters.of(config), axes)
     updates, _ = jax.jit(optimizer.update)(gradients, optimizer.init(zeros), zeros)
     for matrices in updates["query"].reshape(2, 16, 8), updates["output"].reshape(2, 8, 16):
         singular = np.linalg.svd(matrices, compute_uv=False) / (0.2 * 16**0.5)

@@ -26,7 +26,7 @@ WORDS = "red", "green", "blue", "black", "white", "grey"
 @pytest.fixture(autouse=True)
 def known_clock_and_peak(monkeypatch):
     """A step takes half a second, and an evaluation a minute."""
-    now, batch, evaluate = [0.0], loop.Feed.batch, loop.Run._evaluate
+    now, batch, evaluate = [0.0], loop.BatchLoader.batch, loop.Run._evaluate
 
     def taking(seconds, f):
         def timed(*args):
@@ -36,7 +36,7 @@ def known_clock_and_peak(monkeypatch):
         return timed
 
     monkeypatch.setattr(throughput, "time", types.SimpleNamespace(perf_counter=lambda: now[0]))
-    monkeypatch.setattr(loop.Feed, "batch", taking(0.5, batch))
+    monkeypatch.setattr(loop.BatchLoader, "batch", taking(0.5, batch))
     monkeypatch.setattr(loop.Run, "_evaluate", taking(60, evaluate))
     monkeypatch.setattr(throughput, "peak_flops", lambda *_: PEAK)
 
@@ -88,8 +88,8 @@ class UsersObjective:
     def init(self, key):
         return self.inner.init(key)
 
-    def loss(self, params, batch, noise):
-        return self.inner.loss(params, batch, noise)
+    def loss(self, params, batch, rng):
+        return self.inner.loss(params, batch, rng)
 
     def count(self, batch):
         return 0 * self.inner.count(batch) + 100

@@ -6,7 +6,7 @@ from jaxtyping import Array, Float, Int
 
 from transformer import ops
 from transformer.data.rows import Packed
-from transformer.models.cache import Cursor
+from transformer.models.cache import DecodeStep
 from transformer.models.config import ModelConfig
 from transformer.models.embeddings import Embeddings
 from transformer.models.layer import States
@@ -26,20 +26,20 @@ class Bengio(nn.Module):
         return ops.logits(*self.features(text))
 
     def features(
-        self, text: Packed, noise: ops.Noise | None = None
+        self, text: Packed, rng: ops.DropoutRng | None = None
     ) -> tuple[States, ops.OutputLayer]:
         x = self.embeddings.embed(text.tokens, "target")
         recent = jnp.stack([jnp.roll(x, back, axis=1) for back in range(self.order - 1)], axis=2)
-        return self._hidden(recent, text.positions, noise), self.embeddings.output_layer()
+        return self._hidden(recent, text.positions, rng), self.embeddings.output_layer()
 
-    def start(self, prompt: Packed, cursor: Cursor) -> None:
+    def start(self, prompt: Packed, cursor: DecodeStep) -> None:
         """The cache is a prompt's last tokens, the latest first."""
         places = (prompt.segments > 0).sum(1, keepdims=True) - jnp.arange(1, self.order)
         recent = jnp.take_along_axis(prompt.tokens, places, 1, mode="clip")
         self.put_variable("cache", "recent", recent)
 
     def step(
-        self, tokens: Int[Array, "batch 1"], cursor: Cursor
+        self, tokens: Int[Array, "batch 1"], cursor: DecodeStep
     ) -> Float[Array, "batch 1 vocabulary"]:
         recent = jnp.concatenate([tokens, self.get_variable("cache", "recent")[:, :-1]], axis=1)
         self.put_variable("cache", "recent", recent)
@@ -50,10 +50,10 @@ class Bengio(nn.Module):
         self,
         recent: Float[Array, "batch length recent d"],
         positions: Int[Array, "batch length"],
-        noise: ops.Noise | None,
+        rng: ops.DropoutRng | None,
     ) -> States:
         """What would lie before the start of the text counts as zero."""
         c, exists = self.config, jnp.arange(self.order - 1) <= positions[..., None]
         x = (recent * exists[..., None]).reshape(*positions.shape, -1).astype(c.dtype)
-        h = jnp.tanh(self.hidden(ops.dropout(x, c.dropout, ops.fold(noise, ("input",)))))
-        return ops.dropout(h, c.dropout, ops.fold(noise, ("hidden",)))
+        h = jnp.tanh(self.hidden(ops.dropout(x, c.dropout, ops.fold_in(rng, ("input",)))))
+        return ops.dropout(h, c.dropout, ops.fold_in(rng, ("hidden",)))

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from transformer import ops
 from transformer.baselines.recurrence import Recurrence, Source, State, blank_state
 from transformer.data.rows import Packed
-from transformer.models.cache import Cursor
+from transformer.models.cache import DecodeStep
 from transformer.models.config import ModelConfig
 from transformer.models.embeddings import Embeddings
 from transformer.models.layer import States
@@ -46,28 +46,28 @@ class RecurrentTranslator(nn.Module):
         return ops.logits(*self.features(source, target))
 
     def features(
-        self, source: Packed, target: Packed, noise: ops.Noise | None = None
+        self, source: Packed, target: Packed, rng: ops.DropoutRng | None = None
     ) -> tuple[States, ops.OutputLayer]:
-        x, _ = self._decode(target.tokens, target, self.encode(source, noise), noise)
+        x, _ = self._decode(target.tokens, target, self.encode(source, rng), rng)
         return x, self.embeddings.output_layer()
 
-    def encode(self, source: Packed, noise: ops.Noise | None = None) -> Encoded:
+    def encode(self, source: Packed, rng: ops.DropoutRng | None = None) -> Encoded:
         x = self.embeddings.embed(source.tokens, "source")
         for forward, backward in zip(self.forwards, self.backwards, strict=True):
-            ahead, behind = forward(x, source, noise)[0], backward(x, source, noise)[0]
+            ahead, behind = forward(x, source, rng)[0], backward(x, source, rng)[0]
             x = jnp.concatenate([ahead, behind], -1)
         first = source.positions[..., None] == 0
         finals = jnp.concatenate([ahead * jnp.roll(first, -1, axis=1), behind * first], -1)
         return Encoded(source.segments, finals, Source(x, self.keys(x)) if self.attends else None)
 
-    def start(self, source: Packed, cursor: Cursor) -> None:
+    def start(self, source: Packed, cursor: DecodeStep) -> None:
         """Reads one sentence a row, and creates the cache that `step` needs."""
         blanks = [blank_state(self.config, self.cell, cursor.positions.shape) for _ in self.decoder]
         self.put_variable("cache", "encoded", self.encode(source))
         self.put_variable("cache", "states", blanks)
 
     def step(
-        self, tokens: Int[Array, "batch beams"], cursor: Cursor
+        self, tokens: Int[Array, "batch beams"], cursor: DecodeStep
     ) -> Float[Array, "batch beams vocabulary"]:
         cache = self.variables["cache"]
         x, states = self._decode(tokens, cursor, cache["encoded"], states=cache["states"])
@@ -77,14 +77,14 @@ class RecurrentTranslator(nn.Module):
     def _decode(
         self,
         tokens: Int[Array, "batch query"],
-        place: Packed | Cursor,
+        place: Packed | DecodeStep,
         encoded: Encoded,
-        noise: ops.Noise | None = None,
+        rng: ops.DropoutRng | None = None,
         states: Sequence[State] = (),
     ) -> tuple[States, list[State]]:
         c = self.config
         before: Sequence[State | None] = states or [None] * len(self.decoder)
-        segments = jnp.ones_like(tokens) if isinstance(place, Cursor) else place.segments
+        segments = jnp.ones_like(tokens) if isinstance(place, DecodeStep) else place.segments
         visible = segments[:, :, None] == encoded.segments[:, None]
         context = visible.astype(c.dtype) @ encoded.finals
         context *= segments[..., None] > 0  # Padding would sum the padding of the source.
@@ -93,15 +93,15 @@ class RecurrentTranslator(nn.Module):
 
         x = embedded if self.attends else jnp.concatenate([embedded, context], -1)
         x, state = self.decoder[0](
-            x, place, noise, before[0], encoded.source, initial=initial, visible=visible
+            x, place, rng, before[0], encoded.source, initial=initial, visible=visible
         )
         if self.attends:
             x, context = jnp.split(x, [c.d_model], -1)
         after = [state]
         for layer, old in zip(self.decoder[1:], before[1:], strict=True):
-            x, state = layer(x, place, noise, old, initial=initial)
+            x, state = layer(x, place, rng, old, initial=initial)
             after.append(state)
 
         x = jnp.concatenate([x, context, embedded], -1)
-        x = jnp.tanh(self.readout(ops.dropout(x, c.dropout, ops.fold(noise, ("readout",)))))
+        x = jnp.tanh(self.readout(ops.dropout(x, c.dropout, ops.fold_in(rng, ("readout",)))))
         return x, after

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from transformer.data.tokens import Sentences
-from transformer.data.vocabulary import Vocabulary
+from transformer.data.text.tokens import Sentences
+from transformer.data.tokenizers.vocabulary import Vocabulary
 
 Ints = Int[np.ndarray, " n"]
 Floats = Float[np.ndarray, " n"]

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from transformer import ops
 from transformer.data.rows import Packed
-from transformer.models.cache import Cursor
+from transformer.models.cache import DecodeStep
 from transformer.models.config import ModelConfig
 from transformer.models.layer import States
 
@@ -76,17 +76,17 @@ class Recurrence(nn.Module):
     def __call__(
         self,
         x: Float[Array, "batch query width"],
-        place: Packed | Cursor,
-        noise: ops.Noise | None = None,
+        place: Packed | DecodeStep,
+        rng: ops.DropoutRng | None = None,
         state: State | None = None,
         source: Source | None = None,
         **given: Any,
     ) -> tuple[States, State]:
         """With a cursor, one step on from the parents' `state`. `given` are fields of `Token`."""
         c = self.config
-        x = ops.dropout(x.astype(c.dtype), c.dropout, ops.fold(noise, self.path))
+        x = ops.dropout(x.astype(c.dtype), c.dropout, ops.fold_in(rng, self.path))
         fresh = place.positions[..., None] == 0
-        if isinstance(place, Cursor):
+        if isinstance(place, DecodeStep):
             parents = place.parents[..., None]
             state = tuple(jnp.take_along_axis(part, parents, 1) for part in state or ())
             token = Token(x, fresh, jnp.ones_like(fresh), **given)

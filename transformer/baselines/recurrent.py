@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 from transformer import ops
 from transformer.baselines.recurrence import Recurrence, State
 from transformer.data.rows import Packed
-from transformer.models.cache import Cursor
+from transformer.models.cache import DecodeStep
 from transformer.models.config import ModelConfig
 from transformer.models.embeddings import Embeddings
 from transformer.models.layer import States
@@ -29,18 +29,18 @@ class RecurrentLanguageModel(nn.Module):
         return ops.logits(*self.features(text))
 
     def features(
-        self, text: Packed, noise: ops.Noise | None = None
+        self, text: Packed, rng: ops.DropoutRng | None = None
     ) -> tuple[States, ops.OutputLayer]:
-        x, _ = self._read(text.tokens, text, noise)
-        x = ops.dropout(x, self.config.dropout, ops.fold(noise, ("output",)))
+        x, _ = self._read(text.tokens, text, rng)
+        x = ops.dropout(x, self.config.dropout, ops.fold_in(rng, ("output",)))
         return x, self.embeddings.output_layer()
 
-    def start(self, prompt: Packed, cursor: Cursor) -> None:
+    def start(self, prompt: Packed, cursor: DecodeStep) -> None:
         """The cache is each layer's state after the prompt."""
         self.put_variable("cache", "states", self._read(prompt.tokens, prompt)[1])
 
     def step(
-        self, tokens: Int[Array, "batch beams"], cursor: Cursor
+        self, tokens: Int[Array, "batch beams"], cursor: DecodeStep
     ) -> Float[Array, "batch beams vocabulary"]:
         x, states = self._read(tokens, cursor, states=self.get_variable("cache", "states"))
         self.put_variable("cache", "states", states)
@@ -49,12 +49,12 @@ class RecurrentLanguageModel(nn.Module):
     def _read(
         self,
         tokens: Int[Array, "batch query"],
-        place: Packed | Cursor,
-        noise: ops.Noise | None = None,
+        place: Packed | DecodeStep,
+        rng: ops.DropoutRng | None = None,
         states: Sequence[State] = (),
     ) -> tuple[States, list[State]]:
         x, after = self.embeddings.embed(tokens, "target"), []
         for i, layer in enumerate(self.decoder):
-            x, state = layer(x, place, noise, states[i] if states else None)
+            x, state = layer(x, place, rng, states[i] if states else None)
             after.append(state)
         return x, after

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 
 from ml_collections import ConfigDict
 
-from transformer.data import records, tables
-from transformer.data.columns import Columns
-from transformer.data.formats import Reading, format_of, refuse_markup
-from transformer.data.locations import rereadable
-from transformer.data.tables import Example
-from transformer.data.text import one_line, read_lines, stream_lines
+from transformer.data.records import objects, tables
+from transformer.data.records.columns import Columns
+from transformer.data.records.formats import Reading, format_of, refuse_markup
+from transformer.data.records.lines import one_line, read_lines, stream_lines
+from transformer.data.records.locations import rereadable
+from transformer.data.records.tables import Example
 from transformer.errors import require
 
 if TYPE_CHECKING:
@@ -66,8 +66,8 @@ def _from_lines(
                 copy.writelines(line + "\n" for line in lines)
             yield from tables.read_table(path, Reading(), columns).examples
         return
-    if reading.format != "text" and records.is_json(first):
-        items = records.json_lines(lines, name)
+    if reading.format != "text" and objects.is_json(first):
+        items = objects.json_lines(lines, name)
         yield from tables.from_records(items, columns, ahead=int(is_typed)).examples
         return
     if not reading.format:

@@ -22,7 +22,7 @@ def add_streams(parser: argparse.ArgumentParser) -> None:
 
 def write_lines(lines: Iterable[str], path: Path | None = None) -> None:
     """A file is replaced only once every line is there."""
-    from transformer.runs.files import replacing
+    from transformer.files import replacing
 
     with contextlib.ExitStack() as held:
         if path is None or path == Path("/dev/stdout"):  # Which may stand for a file to append to.

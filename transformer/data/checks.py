@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from transformer.console import log
-from transformer.data import locations
-from transformer.data.imported import Imported, target_encoder
-from transformer.data.symbols import Symbols
-from transformer.data.vocabulary import Vocabulary
+from transformer.data.records import locations
+from transformer.data.tokenizers.imported import Imported, target_encoder
+from transformer.data.tokenizers.symbols import Symbols
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import UserError, require
 
 # Whole lines and sources are held out, so a tenth may grow, but not past this.

@@ -11,26 +11,21 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.console import log
-from transformer.data import (
-    checks,
-    corpora,
-    framing,
-    headings,
-    holdout,
-    learning,
-    locations,
-    overlap,
-)
+from transformer.data import checks, holdout, overlap
 from transformer.data.checks import Loss
-from transformer.data.columns import Columns
-from transformer.data.formats import Reading
-from transformer.data.framing import FRAME, LabelledRows
+from transformer.data.corpora import named
 from transformer.data.labels import NO_LABEL, check_known, labels_of, labels_seen, listed
-from transformer.data.preparation import SAMPLE, Preparation, apply_rules
 from transformer.data.profile import CorpusProfile
-from transformer.data.specs import ExampleFiles
-from transformer.data.tables import Example
-from transformer.data.vocabulary import Vocabulary
+from transformer.data.records import headings, locations
+from transformer.data.records.columns import Columns
+from transformer.data.records.formats import Reading
+from transformer.data.records.specs import ExampleFiles
+from transformer.data.records.tables import Example
+from transformer.data.text import framing
+from transformer.data.text.framing import FRAME, LabelledRows
+from transformer.data.text.preparation import SAMPLE, Preparation, apply_rules
+from transformer.data.tokenizers import train_vocabulary
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import UserError, require
 
 CORPUS = "sst2"  # The Stanford Sentiment Treebank (Socher et al., 2013), as GLUE has it.
@@ -53,7 +48,7 @@ def resolve(data: ConfigDict) -> None:
         f"A classifier needs labelled text, so data.corpus cannot be {data.corpus!r}. Choose "
         f"{CORPUS}, or give a table as data.train.",
     )
-    corpora.resolve_paths(data)
+    named.resolve_paths(data)
     if data.text_pairs is None and (data.train or data.corpus):
         data.text_pairs = len(next(iter(_training_files(data)))) == 3
     fewest = FRAME + 2 if data.text_pairs else FRAME
@@ -72,7 +67,9 @@ def prepare(data: ConfigDict, vocabulary: Vocabulary | None = None) -> Prepared:
     train, dev, losses = _train_and_dev(data)
     texts, hashes = [example[:-1] for example in train], {"train": fingerprint(train)}
     if vocabulary is None:
-        vocabulary = learning.learn_vocabulary(data, lambda: texts, len(texts), hashes["train"])
+        vocabulary = train_vocabulary.learn_vocabulary(
+            data, lambda: texts, len(texts), hashes["train"]
+        )
     first = dict(zip(("text", "pair"), texts[0], strict=False))
     checks.log_first_example(vocabulary, f"{files}{files.columns_taken()}", first, train[0][-1])
     sample = [text for some in texts[:: 1 + len(texts) // (2 * SAMPLE)] for text in some]
@@ -171,7 +168,7 @@ def _files(data: ConfigDict, split: str) -> ExampleFiles | None:
         return _locate(data, spec, insists=split == "train")
     if data.train or data.corpus != CORPUS or split == "test":  # GLUE keeps the test labels.
         return None
-    path = locations.plain_or_compressed(corpora.root(data) / CORPUS / f"{split}.tsv")
+    path = locations.plain_or_compressed(named.root(data) / CORPUS / f"{split}.tsv")
     require(
         path.is_file(),
         f"There is no {path}. Unpack train.tsv and dev.tsv there from "

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ml_collections import ConfigDict
 
-from transformer.data.tables import Example
+from transformer.data.records.tables import Example
 from transformer.errors import UserError, require
 
 # How public sets and programs mark an example that has no label. Each may also be a class.

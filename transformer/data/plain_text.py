@@ -14,16 +14,19 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.console import log
-from transformer.data import checks, corpora, holdout, learning, locations, overlap, text_corpora
-from transformer.data.formats import Reading
-from transformer.data.preparation import Preparation, apply_rules, sampled
+from transformer.data import checks, holdout, overlap
+from transformer.data.corpora import named, text_corpora
 from transformer.data.profile import CorpusProfile
+from transformer.data.records import locations
+from transformer.data.records.formats import Reading
+from transformer.data.records.text_files import TextFiles
 from transformer.data.store import cached
 from transformer.data.survey import shown
-from transformer.data.text_files import TextFiles
-from transformer.data.tokens import Sentences, read_tokens, write_tokens
-from transformer.data.vocabulary import Vocabulary
-from transformer.data.windows import Windows
+from transformer.data.text.preparation import Preparation, apply_rules, sampled
+from transformer.data.text.tokens import Sentences, read_tokens, write_tokens
+from transformer.data.text.windows import Windows
+from transformer.data.tokenizers import train_vocabulary
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import UserError, nearest, require
 
 SAMPLED_CHARACTERS = 1000  # Of a line.
@@ -73,7 +76,7 @@ def resolve(data: ConfigDict) -> None:
         f"This task reads plain text, so data.corpus cannot be {data.corpus!r}. "
         f"{nearest(data.corpus, text_corpora.CORPORA)} Your own files go in data.train.",
     )
-    corpora.resolve_paths(data)
+    named.resolve_paths(data)
 
 
 def prepare(data: ConfigDict, vocabulary: Vocabulary | None = None) -> Prepared:
@@ -82,13 +85,13 @@ def prepare(data: ConfigDict, vocabulary: Vocabulary | None = None) -> Prepared:
     for spec in filter(None, (data.train, data.dev, data.test)):
         TextFiles.locate(data, spec)
     if vocabulary is None:
-        learning.check_settings(data)
+        train_vocabulary.check_settings(data)
     text = survey_training(data)
     losses = _losses_in_reading(data, text)
     checks.refuse_losses(data, text.files, losses)
     splits = {"dev": read_split(data, "dev"), "test": list(_files(data, "test") or ())}
     if vocabulary is None:
-        vocabulary = learning.learn_vocabulary(
+        vocabulary = train_vocabulary.learn_vocabulary(
             data, lambda: text.lines("Sampling lines"), text.size, text.hash
         )
     checks.log_first_example(vocabulary, f"{text.files}{text.columns}", {"text": text.sample[0]})
@@ -162,7 +165,7 @@ def _files(data: ConfigDict, split: str) -> TextFiles | None:
         return TextFiles.locate(data, spec, insists=split == "train")
     if data.train or not data.corpus:
         return None
-    paths = text_corpora.files(data.corpus, corpora.root(data), split)
+    paths = text_corpora.files(data.corpus, named.root(data), split)
     return TextFiles(paths, Reading(strict=False)) if paths else None
 
 

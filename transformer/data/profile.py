@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from transformer.console import log
 from transformer.data import checks
 from transformer.data.overlap import Seen
-from transformer.data.preparation import Preparation
+from transformer.data.text.preparation import Preparation
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

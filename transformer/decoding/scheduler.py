@@ -10,15 +10,15 @@ import jax
 import numpy as np
 
 from transformer import limits
-from transformer.data.packing import pad
+from transformer.data.text.packing import pad
 from transformer.decoding import shapes
-from transformer.decoding.lane import Found, Lane, Outcomes, Request
+from transformer.decoding.continuous_batch import ContinuousBatch, Found, Outcomes, Request
 from transformer.decoding.search import Search
 from transformer.devices import current_device
 from transformer.errors import TrainingFailed, explains_memory, require
 from transformer.host_memory import host_memory
 from transformer.models.transformer import Transformer
-from transformer.threads import as_here, cores
+from transformer.threads import cores, with_jax_context
 
 
 class Sizes(NamedTuple):
@@ -132,7 +132,7 @@ class Scheduler:
         # A source is shorter than the room for its output, so it usually needs less.
         longest = max(len(request.source) for request in requests.values())
         width = length if longest > length * 3 // 4 else length * 3 // 4
-        lane = Lane(self.search, self.params, rows, intake, width, length)
+        lane = ContinuousBatch(self.search, self.params, rows, intake, width, length)
         return [lane.run(dict(list(requests.items())[k::count])) for k in range(count)]
 
 
@@ -141,7 +141,7 @@ def _side_by_side(lanes: Sequence[Iterator[Outcomes]]) -> Iterator[Outcomes]:
     if len(lanes) == 1:
         yield from lanes[0]
         return
-    take_turn = as_here(lambda lane: next(lane, None))
+    take_turn = with_jax_context(lambda lane: next(lane, None))
     with futures.ThreadPoolExecutor(len(lanes)) as pool:
         turns = {pool.submit(take_turn, lane): lane for lane in lanes}
         while turns:

@@ -19,7 +19,7 @@ from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Candidates, Strategy
 from transformer.devices import current_device
 from transformer.errors import require
-from transformer.models.cache import Cursor
+from transformer.models.cache import DecodeStep
 
 
 class Ended(NamedTuple):
@@ -77,7 +77,7 @@ class Search:
     ) -> Batch:
         """Encodes the sources. The search has room for so many steps."""
         rows, beams = len(limit), self.strategy.beams
-        cursor = Cursor.blank(rows, beams, steps * beams)
+        cursor = DecodeStep.blank(rows, beams, steps * beams)
         nothing = jnp.full((rows, self.strategy.results), -jnp.inf, jnp.float32)
         return Batch(
             self.stepper.start(params, source, cursor),
@@ -158,10 +158,10 @@ class Search:
         return Beams(_pick(tokens, best), log_probs, last, parents, _pick(visible, parents))
 
 
-def _cursor(batch: Batch, clock: Array) -> Cursor:
+def _cursor(batch: Batch, clock: Array) -> DecodeStep:
     _, beams, steps = batch.beams.tokens.shape
     slot, slots = clock % steps * beams, jnp.arange(steps * beams)
-    return Cursor(
+    return DecodeStep(
         positions=jnp.broadcast_to(batch.length[:, None], batch.beams.last.shape),
         slot=slot,
         visible=batch.beams.ancestors | (slots == slot + jnp.arange(beams)[:, None]),

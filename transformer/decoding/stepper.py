@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 from transformer.data.rows import Packed
 from transformer.decoding.strategies import BLOCK
 from transformer.devices import matmul_precision
-from transformer.models.cache import Cursor
+from transformer.models.cache import DecodeStep
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Stepper:
     eos_id: int
     unwritable: tuple[int, ...]
 
-    def start(self, params: Sequence[Any], source: Packed, cursor: Cursor) -> list[Any]:
+    def start(self, params: Sequence[Any], source: Packed, cursor: DecodeStep) -> list[Any]:
         return [
             _apply(model, {"params": weights}, "start", source, cursor)[1]
             for model, weights in zip(self.models, params, strict=True)
@@ -40,7 +40,7 @@ class Stepper:
         params: Sequence[Any],
         caches: list[Any],
         tokens: Int[Array, "batch beams"],
-        cursor: Cursor,
+        cursor: DecodeStep,
     ) -> tuple[Float[Array, "batch beams vocabulary"], list[Any]]:
         """The log-probabilities of each beam's next token, and the caches after this step."""
         results = [

@@ -12,17 +12,17 @@ from transformer.models import cache
 from transformer.models.config import ModelConfig
 from transformer.models.positions import rotate
 from transformer.models.weights import weight, xavier, zeros
-from transformer.ops.attend import Mask
+from transformer.ops.attention import Mask
 
 
-class View(NamedTuple):
+class AttentionInputs(NamedTuple):
     """What a layer's queries attend to."""
 
     mask: Mask
     positions: Int[Array, "batch query"]
     source: Float[Array, "batch key d"] | None = None  # None: to their own sequence.
     bias: Float[Array, "batch heads query key"] | None = None
-    cursor: cache.Cursor | None = None  # Set when decoding step by step.
+    cursor: cache.DecodeStep | None = None  # Set when decoding step by step.
 
 
 class Attention(nn.Module):
@@ -32,7 +32,7 @@ class Attention(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "batch query d"], view: View, noise: ops.Noise | None
+        self, x: Float[Array, "batch query d"], view: AttentionInputs, rng: ops.DropoutRng | None
     ) -> ops.Branch:
         c = self.config
         project = partial(ops.project, kernels=c.kernels)
@@ -51,8 +51,8 @@ class Attention(nn.Module):
 
         if self.is_mutable_collection("intermediates"):
             self.sow("intermediates", "weights", ops.attention_weights(q, k, view.mask, view.bias))
-        noise = ops.fold(noise, self.path)
-        heads = ops.attention(q, k, v, view.mask, view.bias, c.attention_dropout, noise, c.kernels)
+        rng = ops.fold_in(rng, self.path)
+        heads = ops.attention(q, k, v, view.mask, view.bias, c.attention_dropout, rng, c.kernels)
         return self._output(heads)
 
     @nn.nowrap

@@ -17,7 +17,7 @@ from transformer.ops.dispatch import cache_layouts
 Heads = Float[Array, "batch length heads size"]
 
 
-class Cursor(NamedTuple):
+class DecodeStep(NamedTuple):
     """Where a decoding step stands. Its queries are a sentence's beams, or a prompt's tokens."""
 
     positions: Int[Array, "batch query"]
@@ -27,13 +27,13 @@ class Cursor(NamedTuple):
     parents: Int[Array, "batch query"]  # The beam of the step before that each beam continues.
 
     @classmethod
-    def blank(cls, batch: int, queries: int, slots: int) -> "Cursor":
+    def blank(cls, batch: int, queries: int, slots: int) -> "DecodeStep":
         """A cursor of the right shapes, for the step that only creates a cache."""
         zeros, visible = jnp.zeros((batch, queries), int), jnp.ones((batch, queries, slots), bool)
         return cls(zeros, jnp.zeros((), int), visible, jnp.zeros((batch, slots), int), zeros)
 
 
-def appended(module: nn.Module, new: Sequence[Heads], cursor: Cursor) -> list[Heads]:
+def appended(module: nn.Module, new: Sequence[Heads], cursor: DecodeStep) -> list[Heads]:
     """The keys and values of every slot, once the new ones are written."""
     slots = cursor.visible.shape[-1]
     for (name, layout), x in zip(cache_layouts().items(), new, strict=True):

@@ -33,16 +33,16 @@ class EncoderOnly(nn.Module):
         return ops.logits(*self.features(text, places))
 
     def features(
-        self, text: Packed | Typed, places: Places, noise: ops.Noise | None = None
+        self, text: Packed | Typed, places: Places, rng: ops.DropoutRng | None = None
     ) -> Features:
         """The two factors of the logits, so that a loss need not multiply them out."""
         x = self.embeddings.embed(text.tokens, "source")
         if self.config.token_types:
             x += self.token_types[text.types if isinstance(text, Typed) else 0]
-        x = self.encoder(x, Packed(*text[:3]), noise=noise)
-        return self.head(jnp.take_along_axis(x, places[..., None], 1), noise)
+        x = self.encoder(x, Packed(*text[:3]), rng=rng)
+        return self.head(jnp.take_along_axis(x, places[..., None], 1), rng)
 
-    def head(self, x: States, noise: ops.Noise | None) -> Features:
+    def head(self, x: States, rng: ops.DropoutRng | None) -> Features:
         raise NotImplementedError
 
 
@@ -53,7 +53,7 @@ class MaskedLanguageModel(EncoderOnly):
         super().setup()
         self.prediction = PredictionHead(self.config)
 
-    def head(self, x: States, noise: ops.Noise | None) -> Features:
+    def head(self, x: States, rng: ops.DropoutRng | None) -> Features:
         return self.prediction(x), self.embeddings.output_layer()
 
 
@@ -66,8 +66,8 @@ class TextClassifier(EncoderOnly):
         super().setup()
         self.classifier = ClassifierHead(self.config, self.labels)
 
-    def head(self, x: States, noise: ops.Noise | None) -> Features:
-        return self.classifier(x, noise)
+    def head(self, x: States, rng: ops.DropoutRng | None) -> Features:
+        return self.classifier(x, rng)
 
 
 class PredictionHead(nn.Module):
@@ -88,9 +88,9 @@ class ClassifierHead(nn.Module):
     labels: int
 
     @nn.compact
-    def __call__(self, x: States, noise: ops.Noise | None) -> Features:
+    def __call__(self, x: States, rng: ops.DropoutRng | None) -> Features:
         c = self.config
-        x = ops.dropout(jnp.tanh(_dense(self, x)), c.dropout, ops.fold(noise, self.path))
+        x = ops.dropout(jnp.tanh(_dense(self, x)), c.dropout, ops.fold_in(rng, self.path))
         init = normal(c.d_model**-0.5)
         table = weight(self, "labels", init, vocabulary=self.labels, embed=c.d_model)
         return x, ops.OutputLayer(table, weight(self, "bias", zeros, vocabulary=self.labels))

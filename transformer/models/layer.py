@@ -7,7 +7,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float
 
 from transformer import ops
-from transformer.models.attention import Attention, View
+from transformer.models.attention import Attention, AttentionInputs
 from transformer.models.config import ModelConfig
 from transformer.models.weights import ones, weight, xavier, zeros
 
@@ -24,15 +24,19 @@ class Layer(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: States, own: View, source: View | None, noise: ops.Noise | None
+        self,
+        x: States,
+        own: AttentionInputs,
+        source: AttentionInputs | None,
+        rng: ops.DropoutRng | None,
     ) -> States:
         def residual(sublayer: nn.Module, x: States, *args: object) -> States:
             around = Residual(self.config, name=f"{sublayer.name}_norm")
-            return around(x, lambda h: sublayer(h, *args), noise)
+            return around(x, lambda h: sublayer(h, *args), rng)
 
-        x = residual(Attention(self.config, name="self_attention"), x, own, noise)
+        x = residual(Attention(self.config, name="self_attention"), x, own, rng)
         if source is not None:
-            x = residual(Attention(self.config, name="cross_attention"), x, source, noise)
+            x = residual(Attention(self.config, name="cross_attention"), x, source, rng)
         return residual(FeedForward(self.config, name="feed_forward"), x)
 
 
@@ -60,13 +64,13 @@ class Residual(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: States, sublayer: Callable[[States], ops.Branch], noise: ops.Noise | None
+        self, x: States, sublayer: Callable[[States], ops.Branch], rng: ops.DropoutRng | None
     ) -> States:
-        c, norm, noise = self.config, _norm(self, self.config), ops.fold(noise, self.path)
+        c, norm, rng = self.config, _norm(self, self.config), ops.fold_in(rng, self.path)
         x = nn.with_logical_constraint(x, ("batch", None, None))
         if c.norm == "pre":
-            return ops.add(x, sublayer(ops.normalize(x, norm)), c.dropout, noise)
-        return ops.add_norm(x, sublayer(x), norm, c.dropout, noise, c.kernels)
+            return ops.add(x, sublayer(ops.normalize(x, norm)), c.dropout, rng)
+        return ops.add_norm(x, sublayer(x), norm, c.dropout, rng, c.kernels)
 
 
 class Norm(nn.Module):

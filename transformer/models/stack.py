@@ -6,8 +6,8 @@ from jaxtyping import Array, Float, Int
 
 from transformer import ops
 from transformer.data.rows import Packed
-from transformer.models.attention import View
-from transformer.models.cache import Cursor
+from transformer.models.attention import AttentionInputs
+from transformer.models.cache import DecodeStep
 from transformer.models.config import ModelConfig
 from transformer.models.layer import Layer, Norm, States
 from transformer.models.positions import RELATIVE_BUCKETS, relative_buckets, sinusoids
@@ -25,19 +25,19 @@ class Stack(nn.Module):
     def __call__(
         self,
         x: States,
-        place: Packed | Cursor,
-        source: View | None = None,
-        noise: ops.Noise | None = None,
+        place: Packed | DecodeStep,
+        source: AttentionInputs | None = None,
+        rng: ops.DropoutRng | None = None,
     ) -> States:
         """`place` says where the tokens stand: in packed rows, or at a step of decoding."""
         c = self.config
         x = self._with_positions(x, place.positions)
         if c.embedding_norm:
             x = Norm(c, name="embedding_norm")(x)
-        x = ops.dropout(x, c.dropout, ops.fold(noise, self.path)).astype(c.dtype)
+        x = ops.dropout(x, c.dropout, ops.fold_in(rng, self.path)).astype(c.dtype)
         own, layer = self._own_view(place), nn.remat(Layer) if c.remat else Layer
         for i in range(self.layers):
-            x = layer(c, name=f"layer_{i}")(x, own, source, noise)
+            x = layer(c, name=f"layer_{i}")(x, own, source, rng)
         return Norm(c, name="final_norm")(x) if c.norm == "pre" else x
 
     @nn.nowrap
@@ -53,13 +53,13 @@ class Stack(nn.Module):
         return x  # Rotary and relative positions act inside attention.
 
     @nn.nowrap
-    def _own_view(self, place: Packed | Cursor) -> View:
-        if isinstance(place, Cursor):
+    def _own_view(self, place: Packed | DecodeStep) -> AttentionInputs:
+        if isinstance(place, DecodeStep):
             bias = self._relative_bias(place.positions, place.slot_positions)
-            return View(place.visible, place.positions, None, bias, place)
+            return AttentionInputs(place.visible, place.positions, None, bias, place)
         mask = ops.Segments(place.segments, place.segments, self.causal)
         bias = self._relative_bias(place.positions, place.positions)
-        return View(mask, place.positions, None, bias)
+        return AttentionInputs(mask, place.positions, None, bias)
 
     @nn.nowrap
     def _relative_bias(

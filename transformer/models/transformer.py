@@ -6,8 +6,8 @@ from jaxtyping import Array, Float, Int
 
 from transformer import ops
 from transformer.data.rows import Packed
-from transformer.models.attention import View
-from transformer.models.cache import Cursor
+from transformer.models.attention import AttentionInputs
+from transformer.models.cache import DecodeStep
 from transformer.models.config import ModelConfig
 from transformer.models.embeddings import Embeddings
 from transformer.models.layer import States
@@ -29,28 +29,28 @@ class Transformer(nn.Module):
         return ops.logits(*self.features(source, target))
 
     def features(
-        self, source: Packed, target: Packed, noise: ops.Noise | None = None
+        self, source: Packed, target: Packed, rng: ops.DropoutRng | None = None
     ) -> tuple[States, ops.OutputLayer]:
         """The two factors of the logits, so that a loss need not multiply them out."""
         mask = ops.Segments(target.segments, source.segments)
-        encoded = View(mask, target.positions, self.encode(source, noise))
-        x = self.decoder(self.embeddings.embed(target.tokens, "target"), target, encoded, noise)
+        encoded = AttentionInputs(mask, target.positions, self.encode(source, rng))
+        x = self.decoder(self.embeddings.embed(target.tokens, "target"), target, encoded, rng)
         return x, self.embeddings.output_layer()
 
-    def encode(self, source: Packed, noise: ops.Noise | None = None) -> States:
-        return self.encoder(self.embeddings.embed(source.tokens, "source"), source, noise=noise)
+    def encode(self, source: Packed, rng: ops.DropoutRng | None = None) -> States:
+        return self.encoder(self.embeddings.embed(source.tokens, "source"), source, rng=rng)
 
-    def start(self, source: Packed, cursor: Cursor) -> None:
+    def start(self, source: Packed, cursor: DecodeStep) -> None:
         """Reads one sentence a row, and creates the cache that `step` needs."""
         self.put_variable("cache", "source", (source.segments, self.encode(source)))
         self.step(jnp.zeros_like(cursor.positions), cursor)
 
     def step(
-        self, tokens: Int[Array, "batch beams"], cursor: Cursor
+        self, tokens: Int[Array, "batch beams"], cursor: DecodeStep
     ) -> Float[Array, "batch beams vocabulary"]:
         """The logits of each beam's next token."""
         source: tuple[Array, States] = self.get_variable("cache", "source")
         mask = ops.Segments(jnp.ones_like(tokens), source[0])
-        encoded = View(mask, cursor.positions, source[1], cursor=cursor)
+        encoded = AttentionInputs(mask, cursor.positions, source[1], cursor=cursor)
         x = self.decoder(self.embeddings.embed(tokens, "target"), cursor, encoded)
         return ops.logits(x, self.embeddings.output_layer())

@@ -1,15 +1,15 @@
 """The arithmetic of the layers. Each operation is a plain function, with fast paths inside."""
 
-from transformer.ops.attend import Projection, Segments, attention, attention_weights, project
+from transformer.ops.attention import Projection, Segments, attention, attention_weights, project
+from transformer.ops.dropout import DropoutRng, dropout, fold_in
+from transformer.ops.feed_forward import ACTIVATIONS, feed_forward
 from transformer.ops.loss import OutputLayer, cross_entropy, logits, rdrop_loss
-from transformer.ops.network import ACTIVATIONS, feed_forward
-from transformer.ops.noise import Noise, dropout, fold
 from transformer.ops.residual import Branch, Norm, add, add_norm, normalize
 
 __all__ = [
     "ACTIVATIONS",
     "Branch",
-    "Noise",
+    "DropoutRng",
     "Norm",
     "OutputLayer",
     "Projection",
@@ -21,7 +21,7 @@ __all__ = [
     "cross_entropy",
     "dropout",
     "feed_forward",
-    "fold",
+    "fold_in",
     "logits",
     "normalize",
     "project",

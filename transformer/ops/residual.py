@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from transformer.ops import dispatch
-from transformer.ops.noise import STRIDE, U32, Noise, dropout
+from transformer.ops.dropout import STRIDE, U32, DropoutRng, dropout
 
 
 class Branch(NamedTuple):
@@ -35,25 +35,30 @@ def normalize(x: Float[Array, "... d"], norm: Norm) -> Float[Array, "... d"]:
     return (z if norm.shift is None else z + norm.shift).astype(x.dtype)
 
 
-def add(x: Array, branch: Branch, rate: float, noise: Noise | None) -> Array:
+def add(x: Array, branch: Branch, rate: float, rng: DropoutRng | None) -> Array:
     """x + Dropout(branch)."""
     y = branch.value if branch.bias is None else branch.value + branch.bias.astype(x.dtype)
-    return x + dropout(y, rate, noise)
+    return x + dropout(y, rate, rng)
 
 
 def add_norm(
-    x: Array, branch: Branch, norm: Norm, rate: float, noise: Noise | None, kernels: str = "plain"
+    x: Array,
+    branch: Branch,
+    norm: Norm,
+    rate: float,
+    rng: DropoutRng | None,
+    kernels: str = "plain",
 ) -> Array:
     """Norm(x + Dropout(branch))."""
     if dispatch.add_norm(kernels, x, layer_norm=norm.shift is not None) == "hopper":
-        return _hopper(x, branch, norm, rate, noise)
-    return normalize(add(x, branch, rate, noise), norm)
+        return _hopper(x, branch, norm, rate, rng)
+    return normalize(add(x, branch, rate, rng), norm)
 
 
-def _hopper(x: Array, branch: Branch, norm: Norm, rate: float, noise: Noise | None) -> Array:
+def _hopper(x: Array, branch: Branch, norm: Norm, rate: float, rng: DropoutRng | None) -> Array:
     from transformer.ops.hopper.add_norm import add_norm as kernel
 
-    rate, seed = (0.0, jnp.uint32(0)) if noise is None else (rate, noise.seed_for(x))
+    rate, seed = (0.0, jnp.uint32(0)) if rng is None else (rate, rng.seed_for(x))
     bias = jnp.zeros_like(norm.gain) if branch.bias is None else branch.bias
 
     def shard(x: Array, y: Array, bias: Array, gain: Array, shift: Array, seed: Array) -> Array:

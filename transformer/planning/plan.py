@@ -15,8 +15,8 @@ from transformer.planning.setup import Setup
 from transformer.runtime import has_cuda_plugin
 from transformer.tasks.answers import Answers
 from transformer.tasks.masked_lm.masking import Masking
-from transformer.training.feed import batch_shape, batch_shards
 from transformer.training.layout import count_parameters
+from transformer.training.loader import batch_shape, batch_shards
 from transformer.training.resolve import resolved
 from transformer.training.throughput import training_flops
 

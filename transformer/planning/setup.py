@@ -9,16 +9,16 @@ import jax
 from ml_collections import ConfigDict
 
 from transformer.console import log
-from transformer.data.text_corpora import VOCABULARY_SIZES
+from transformer.data.corpora.text_corpora import VOCABULARY_SIZES
 from transformer.devices import current_device
 from transformer.errors import require
 from transformer.planning.described import Hardware, compiled_bytes
 from transformer.tasks import find_task
-from transformer.tasks.task import Counted
-from transformer.training import inherit, memory
-from transformer.training.feed import abstract_batch
+from transformer.tasks.task import Fitted
+from transformer.training import memory, warm_start
+from transformer.training.loader import abstract_batch
 from transformer.training.mesh import AnyMesh
-from transformer.training.optimizer import Numbers, Recipe
+from transformer.training.optimizer import Hyperparameters, OptimizerSpec
 from transformer.training.step import Trainer
 
 
@@ -33,7 +33,7 @@ class Setup:
     def vocabulary(self) -> Any:
         """The parent's, or a stand-in of the size that the corpus is known or allowed to fill."""
         if self.config.train.init_from:
-            return inherit.parent(self.config).vocabulary()
+            return warm_start.parent(self.config).vocabulary()
         data = self.config.data
         known = None if data.train else VOCABULARY_SIZES.get((data.corpus, data.tokenizer))
         size = min(data.vocab_size, known or data.vocab_size)
@@ -80,9 +80,9 @@ class Setup:
     def trainer_on(self, mesh: AnyMesh) -> Trainer:
         with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
             objective: Any = find_task(self.config.task).objective(self.config, self.vocabulary)
-            recipe = Recipe.of(self.config)
+            recipe = OptimizerSpec.of(self.config)
         require(
-            not isinstance(objective, Counted),
+            not isinstance(objective, Fitted),
             f"model.architecture={self.config.model.architecture} is counted on the CPU, so there "
             "is nothing to plan.",
         )
@@ -92,4 +92,4 @@ class Setup:
         """The very step that training would compile on this mesh."""
         trainer = self.trainer_on(mesh)
         batch = abstract_batch(trainer.objective, self.config, mesh, self.micro_batch_tokens)
-        return trainer.lower(batch, Numbers.of(self.config))
+        return trainer.lower(batch, Hyperparameters.of(self.config))

@@ -17,9 +17,9 @@ import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from transformer import files
 from transformer.console import log
 from transformer.errors import UserError, require
-from transformer.runs import files
 
 MANIFEST = "checkpoint.json"
 

@@ -7,7 +7,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.data.profile import CorpusProfile
-from transformer.data.vocabulary import Vocabulary
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.models.stacking import stack_layers
 from transformer.runs import arrays
 from transformer.runs.checkpoints import Notes

@@ -12,13 +12,14 @@ import filelock
 import numpy as np
 from ml_collections import ConfigDict
 
+from transformer import files
 from transformer.config import differences, flatten, from_dict, validate
-from transformer.data.preparation import Preparation
 from transformer.data.profile import CorpusProfile
-from transformer.data.vocabulary import LOADERS, Vocabulary, load_vocabulary
+from transformer.data.text.preparation import Preparation
+from transformer.data.tokenizers.vocabulary import LOADERS, Vocabulary, load_vocabulary
 from transformer.errors import RunBusy, UserError, require
 from transformer.paths import local_path
-from transformer.runs import files, migration
+from transformer.runs import migration
 from transformer.runs.checkpoints import MANIFEST, Checkpoints
 
 FORMAT_VERSION = 2

@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+from transformer import files
 from transformer.console import log
 from transformer.errors import UserError
-from transformer.runs import files
 
 
 def read_metrics(path: Path) -> list[dict[str, Any]]:

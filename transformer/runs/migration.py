@@ -4,8 +4,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from transformer.data.preparation import LOWERCASE, RULES, Preparation, apply_rules
-from transformer.data.vocabulary import Vocabulary
+from transformer.data.text.preparation import LOWERCASE, RULES, Preparation, apply_rules
+from transformer.data.tokenizers.vocabulary import Vocabulary
 
 # What Moses' scripts do to English and German, as in Multi30k.
 MOSES = [f"spaced {x}" for x in ("stops", "inner stops", "commas", "marks", "colons", "clitics")]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from transformer.console import log
 from transformer.errors import UserError
-from transformer.runs.loading import split_run
+from transformer.loading import split_run
 from transformer.sweeps.trials import TO_DO, Trial, blamed_on
 from transformer.tasks import find_task
 from transformer.tasks.task import Examples
-from transformer.training import inherit
+from transformer.training import warm_start
 
 PATHS = ("train", "dev")
 UNPINNED = ("tatoeba", "sst2")  # Named corpora that the user puts in place, with no checksum.
@@ -59,7 +59,7 @@ def warn_of_moved_parents(trials: Sequence[Trial]) -> None:
         name = trial.config.train.init_from
         if name and name in waiting and trial.folder.is_used():
             before = trial.folder.record().get("parent", {}).get("steps")
-            now = inherit.parent(waiting.pop(name).config).checkpoints.choose(split_run(name)[1])
+            now = warm_start.parent(waiting.pop(name).config).checkpoints.choose(split_run(name)[1])
             if before not in (None, now):
                 log.warning(
                     f"{name} is at step {now[-1]:,}, and was at {before[-1]:,} for {trial.name}, "
@@ -71,7 +71,7 @@ def warn_of_moved_parents(trials: Sequence[Trial]) -> None:
 def _prepare(trial: Trial, prepared: dict[object, Examples]) -> Examples:
     """Returns the trial's examples. One that has begun has its own vocabulary."""
     config = trial.config
-    vocabulary = inherit.given_vocabulary(config, trial.folder)
+    vocabulary = warm_start.given_vocabulary(config, trial.folder)
     key = repr(config.data), vocabulary and vocabulary.fingerprint
     if key not in prepared:
         prepared[key] = find_task(config.task).prepare(config, vocabulary)

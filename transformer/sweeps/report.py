@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from transformer.analysis import comparability, comparing
-from transformer.analysis.comparison import SCORES, Comparison, History, Row, mean_and_spread
+from transformer import files
 from transformer.config import flatten
 from transformer.errors import require
-from transformer.runs import files
+from transformer.reports import comparability, compare_runs
+from transformer.reports.verdicts import SCORES, Comparison, History, Row, mean_and_spread
 from transformer.runs.metrics import read_metrics
 from transformer.sweeps.space import VARIANT
 from transformer.sweeps.trials import TO_DO, Trial, short, title
@@ -90,7 +90,7 @@ def score_winner(ranking: Comparison, trials: Sequence[Trial]) -> Comparison:
     require(ranking.reference is not None, "--test needs a winner, and this sweep has no ranking.")
     winner, data = ranking.rows[0], trials[0].config.data
     places = {"data.dir": data.dir} | ({"data.test": data.test} if data.test else {})
-    test = comparing.compare(winner.runs, "test", overrides=places)
+    test = compare_runs.compare(winner.runs, "test", overrides=places)
     scores = test.rows[0].scores
     figures = ", ".join(
         f"{SCORES[name][0]} {mean_and_spread(name, scores[name])}" for name in scores
@@ -105,7 +105,7 @@ def score_winner(ranking: Comparison, trials: Sequence[Trial]) -> Comparison:
 
 
 def save(ranking: Comparison, test: Comparison | None, workdir: Path) -> None:
-    from transformer.analysis import plots
+    from transformer.reports import plots
 
     if not test and _was_tested(ranking, workdir / "report.json"):
         return

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from transformer.analysis import tables
-from transformer.analysis.comparison import Comparison
 from transformer.config import with_changes
 from transformer.console import log
+from transformer.display import tables
 from transformer.errors import require
 from transformer.paths import local_path
+from transformer.reports.verdicts import Comparison
 from transformer.sweeps import report, worker
 from transformer.sweeps.data import check_data, check_reported_data, warn_of_moved_parents
 from transformer.sweeps.folder import check_folder, lock

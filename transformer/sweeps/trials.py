@@ -10,16 +10,16 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from transformer.analysis.comparability import settings
+from transformer import files
 from transformer.config import flatten, with_changes
 from transformer.console import log
 from transformer.errors import UserError, require
-from transformer.runs import files
+from transformer.reports.comparability import settings
 from transformer.runs.folder import RunFolder
 from transformer.sweeps import fields
 from transformer.sweeps.folder import claimed
 from transformer.sweeps.space import VARIANT, Point, Sweep
-from transformer.training import inherit
+from transformer.training import warm_start
 from transformer.training.resolve import resolved
 
 LONGEST_NAME = 150  # Bytes. File systems allow 255, and the files beside a trial add to its name.
@@ -118,7 +118,7 @@ def make_trial(
         asked, config = config, resolved(config, folder)
         # A variant that names a parent is meant to have that parent's model.
         swept = point.axes if "train.init_from" in point.changes else point.changes
-        if fixed := [name for name in inherit.replaced(asked, config) if name in swept]:
+        if fixed := [name for name in warm_start.replaced(asked, config) if name in swept]:
             raise UserError(
                 f"{fixed[0]} cannot be swept: the weights of train.init_from "
                 f"({config.train.init_from}) fix it at {flatten(config)[fixed[0]]!r}."

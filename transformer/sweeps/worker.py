@@ -6,13 +6,13 @@ from typing import Any
 
 import jax
 
-from transformer.analysis.comparability import settings
 from transformer.console import log
 from transformer.errors import RunBusy, TrainingFailed
+from transformer.reports.comparability import settings
 from transformer.sweeps.folder import claimed
 from transformer.sweeps.trials import TO_DO, Trial
 from transformer.training.loop import train_and_evaluate
-from transformer.training.optimizer import Numbers
+from transformer.training.optimizer import Hyperparameters
 
 
 class Pruned(Exception):
@@ -57,5 +57,7 @@ def attempt(trial: Trial, **options: Any) -> bool:
 def _program(trial: Trial) -> str:
     """Equal for trials that differ only in the numbers that the step takes as arguments."""
     fields = settings(trial.config).items()
-    fixed = [(name, x) for name, x in fields if name.rpartition(".")[2] not in Numbers._fields]
+    fixed = [
+        (name, x) for name, x in fields if name.rpartition(".")[2] not in Hyperparameters._fields
+    ]
     return "program-" + hashlib.sha256(repr(fixed).encode()).hexdigest()[:16]

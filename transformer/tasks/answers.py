@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from ml_collections import ConfigDict
 
-from transformer.data.framing import FRAME
 from transformer.data.rows import Packed
+from transformer.data.text.framing import FRAME
 from transformer.devices import matmul_precision
 from transformer.tasks.next_token import NextToken
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from transformer.console import progress
-from transformer.data.packing import pack
 from transformer.data.rows import Packed
+from transformer.data.text.packing import pack
 from transformer.decoding import shapes
+from transformer.tasks.batching import in_batches
 from transformer.tasks.next_token import NextToken
-from transformer.tasks.scoring import in_batches
 
 
 def log_probs(

@@ -44,8 +44,8 @@ class NextToken:
     def count(self, batch: tuple[Packed, ...]) -> Array:
         return (batch[-1].segments > 0).sum()
 
-    def loss(self, params: Any, batch: tuple[Packed, ...], noise: ops.Noise | None) -> Array:
-        return self._losses(params, batch, noise).sum()
+    def loss(self, params: Any, batch: tuple[Packed, ...], rng: ops.DropoutRng | None) -> Array:
+        return self._losses(params, batch, rng).sum()
 
     @functools.partial(jax.jit, static_argnums=0)
     def losses(self, params: Any, batch: tuple[Packed, ...]) -> Float[Array, "batch length"]:
@@ -59,22 +59,22 @@ class NextToken:
         return target._replace(tokens=jnp.where(target.positions == 0, self.bos_id, earlier))
 
     def _losses(
-        self, params: Any, batch: tuple[Packed, ...], noise: ops.Noise | None
+        self, params: Any, batch: tuple[Packed, ...], rng: ops.DropoutRng | None
     ) -> Float[Array, "batch length"]:
         *sources, target = batch
         inputs = (*sources, self.shifted(target))
         features: Any = functools.partial(self.model.apply, {"params": params}, method="features")
-        if self.rdrop and noise is not None:
+        if self.rdrop and rng is not None:
             # Each row twice over, side by side, so that both copies fall on one device.
             twice = jax.tree.map(lambda x: jnp.repeat(x, 2, axis=0), inputs)
-            h, layer = features(*twice, noise._replace(first_row=2 * noise.first_row))
+            h, layer = features(*twice, rng._replace(first_row=2 * rng.first_row))
             with jax.named_scope("loss"):
                 h = h.reshape(-1, 2, *h.shape[1:])
                 losses = ops.rdrop_loss(h, layer, target.tokens, self.smoothing, self.rdrop)
         else:
-            h, layer = features(*inputs, noise)
+            h, layer = features(*inputs, rng)
             with jax.named_scope("loss"):
                 losses = ops.cross_entropy(
-                    h, layer, target.tokens, self.smoothing, self.kernels, exact=noise is None
+                    h, layer, target.tokens, self.smoothing, self.kernels, exact=rng is None
                 )
         return jnp.where(target.segments > 0, losses, 0.0)

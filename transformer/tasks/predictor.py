@@ -12,17 +12,18 @@ from ml_collections import ConfigDict
 
 from transformer.config import default_config
 from transformer.console import log
-from transformer.data import checks, corpora
-from transformer.data.formats import TABLES
+from transformer.data import checks
+from transformer.data.corpora import named
 from transformer.data.overlap import Seen
-from transformer.data.preparation import Preparation, apply_rules
 from transformer.data.profile import CorpusProfile
-from transformer.data.vocabulary import Vocabulary
+from transformer.data.records.formats import TABLES
+from transformer.data.text.preparation import Preparation, apply_rules
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.decoding.precision import for_decoding
 from transformer.errors import UserError, require
 
 # spread(f, examples) is f(examples), a list with a result for each, worked out by all the hosts.
-Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
+HostMap = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
 
 
 def alone(f: Callable[[Sequence[Any]], list[Any]], examples: Sequence[Any]) -> list[Any]:
@@ -100,7 +101,7 @@ class Predictor:
         model.is_verbatim = not data and checks.is_verbatim(self.config.data, split)
         return model
 
-    def measure(self, examples: Any, spread: Spread = alone) -> Measured:
+    def measure(self, examples: Any, host_map: HostMap = alone) -> Measured:
         """What training logs on dev."""
         raise NotImplementedError
 
@@ -146,7 +147,7 @@ class Predictor:
     def seen(self, data: str | None) -> Seen | None:
         """Returns the training text's hashes. A run of format version 1 needs its files for it."""
         recorded = self.origin and self.origin.hashes.get("train")
-        is_costly = data and not self.config.data.train and corpora.is_built(self.config.data)
+        is_costly = data and not self.config.data.train and named.is_built(self.config.data)
         if self.corpus.seen is not None or not recorded or is_costly:
             return self.corpus.seen
         try:

@@ -10,19 +10,19 @@ from ml_collections import ConfigDict
 
 from transformer.data.profile import CorpusProfile
 from transformer.data.rows import Rows
-from transformer.data.vocabulary import Vocabulary
-from transformer.ops import Noise
-from transformer.tasks.predictor import Measured, Origin, Predictor, Scores, Spread, alone
+from transformer.data.tokenizers.vocabulary import Vocabulary
+from transformer.ops import DropoutRng
+from transformer.tasks.predictor import Measured, Origin, Predictor, Scores, alone
 
 __all__ = [
-    "Counted",
     "Examples",
+    "Fitted",
+    "HostMap",
     "Measured",
     "Objective",
     "Origin",
     "Predictor",
     "Scores",
-    "Spread",
     "Task",
     "alone",
     "profile_of",
@@ -58,7 +58,7 @@ class Objective(Protocol):
     def init(self, key: PRNGKeyArray) -> Any:
         """The model's parameters, as `init` boxes them with the names of their axes."""
 
-    def loss(self, params: Any, batch: Any, noise: Noise) -> Float[Array, ""]:
+    def loss(self, params: Any, batch: Any, rng: DropoutRng) -> Float[Array, ""]:
         """Summed over the batch's predictions."""
 
     def count(self, batch: Any) -> Array:
@@ -66,7 +66,7 @@ class Objective(Protocol):
 
 
 @runtime_checkable
-class Counted(Protocol):
+class Fitted(Protocol):
     """In place of an objective: a model that is fitted at once instead of stepped."""
 
     def fit(self, examples: Any) -> Any:
@@ -77,7 +77,7 @@ class Counted(Protocol):
 class Task:
     resolve: Callable[[ConfigDict], None]  # Fills in the unset fields of the config's `data`.
     prepare: Callable[[ConfigDict, Vocabulary | None], Examples]
-    objective: Callable[[ConfigDict, Vocabulary], Objective | Counted]
+    objective: Callable[[ConfigDict, Vocabulary], Objective | Fitted]
     predictor: Callable[..., Predictor]  # Takes the fields of `Predictor`, in order.
     criterion: str  # The dev metric that chooses the best checkpoint.
     higher_is_better: bool

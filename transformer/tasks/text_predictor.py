@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from transformer.analysis.scores import Ratio
 from transformer.data import overlap, plain_text
-from transformer.data.text_files import TextFiles
-from transformer.data.tokens import Sentences
+from transformer.data.records.text_files import TextFiles
+from transformer.data.text.tokens import Sentences
+from transformer.metrics.scores import Ratio
 from transformer.tasks.likelihood import loss_and_perplexity
-from transformer.tasks.task import Measured, Predictor, Scores, Spread, alone
+from transformer.tasks.task import HostMap, Measured, Predictor, Scores, alone
 
 
 class TextPredictor(Predictor):
-    def by_token(self, text: Sentences, spread: Spread) -> Float[np.ndarray, "tokens 2"]:
+    def by_token(self, text: Sentences, host_map: HostMap) -> Float[np.ndarray, "tokens 2"]:
         """Each token's loss in nats, and 1; or two zeros for a token that is not scored."""
         raise NotImplementedError
 
-    def measure(self, examples: Sequence[str], spread: Spread = alone) -> Measured:
-        total, tokens = self._by_line(examples, spread).sum(0).tolist()
+    def measure(self, examples: Sequence[str], host_map: HostMap = alone) -> Measured:
+        total, tokens = self._by_line(examples, host_map).sum(0).tolist()
         return Measured({"loss": total / tokens})
 
     def read(self, split: str, data: str | None) -> tuple[list[str], dict[str, Any]]:
@@ -47,8 +47,8 @@ class TextPredictor(Predictor):
         return survey.hash, survey.seen
 
     def _by_line(
-        self, lines: Sequence[str], spread: Spread = alone
+        self, lines: Sequence[str], host_map: HostMap = alone
     ) -> Float[np.ndarray, "lines 2"]:
         """Returns each line's negative log-probability and number of scored tokens."""
         text = plain_text.encode(lines, self.vocabulary)
-        return np.add.reduceat(self.by_token(text, spread), text.bounds[:-1])
+        return np.add.reduceat(self.by_token(text, host_map), text.bounds[:-1])

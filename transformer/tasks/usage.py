@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from transformer.config import default_config, flatten
 from transformer.config.tasks import RECURRENT
-from transformer.data.corpora import CORPORA
+from transformer.data.corpora.named import CORPORA
 from transformer.tasks import find_task
 
 TRANSFORMER_ONLY = (

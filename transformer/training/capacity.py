@@ -14,7 +14,7 @@ from transformer.devices import current_device
 from transformer.errors import TrainingFailed
 from transformer.host_memory import host_memory
 from transformer.training import failures
-from transformer.training.feed import batch_shape, batch_shards
+from transformer.training.loader import batch_shape, batch_shards
 from transformer.training.memory import CPU_TOKENS
 
 GATES = {"rnn": 1, "gru": 3, "lstm": 4}

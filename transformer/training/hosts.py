@@ -19,7 +19,7 @@ from jax.experimental import multihost_utils
 
 from transformer.console import console
 from transformer.errors import Interrupted, UserError, require
-from transformer.runs.files import PARTIAL
+from transformer.files import PARTIAL
 from transformer.runtime import check_accelerator, prepare_runtime
 from transformer.training import clusters, stopping
 
@@ -201,7 +201,7 @@ def to_one_device(tree: Any) -> Any:
     return jax.device_put(tree, jax.local_devices()[0])
 
 
-def spread(f: Callable[[Sequence[Any]], list[Any]], examples: Sequence[Any]) -> list[Any]:
+def host_map(f: Callable[[Sequence[Any]], list[Any]], examples: Sequence[Any]) -> list[Any]:
     """f(examples), with each host working on a share. Arrays come back as lists."""
     hosts = jax.process_count()
     if hosts == 1:

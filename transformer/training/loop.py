@@ -12,11 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
+from transformer import files
 from transformer.console import log, progress
 from transformer.errors import Interrupted, require
 from transformer.models.stacking import stack_layers, unstack_layers
 from transformer.paths import local_path
-from transformer.runs import arrays, files
+from transformer.runs import arrays
 from transformer.runs.checkpoints import Notes
 from transformer.runs.creation import write_finished_run
 from transformer.runs.folder import RunFolder, meaning
@@ -24,17 +25,17 @@ from transformer.runs.metrics import MetricsLog, read_metrics
 from transformer.runs.provenance import provenance
 from transformer.runtime import prepare_runtime
 from transformer.tasks import find_task
-from transformer.tasks.task import Counted, Examples, Measured, Predictor, profile_of
-from transformer.training import capacity, failures, hosts, inherit, snapshots
-from transformer.training.feed import Feed
+from transformer.tasks.task import Examples, Fitted, Measured, Predictor, profile_of
+from transformer.training import capacity, failures, hosts, snapshots, warm_start
 from transformer.training.initial import initial_params
 from transformer.training.layout import count_parameters
+from transformer.training.loader import BatchLoader
 from transformer.training.memory import default_micro_batch
 from transformer.training.mesh import make_mesh, sharding
-from transformer.training.optimizer import Numbers, Recipe
+from transformer.training.optimizer import Hyperparameters, OptimizerSpec
 from transformer.training.profile import profiled
 from transformer.training.resolve import resolved
-from transformer.training.step import State, Sums, Trainer, trainer_for
+from transformer.training.step import MetricSums, State, Trainer, trainer_for
 from transformer.training.stopping import stop_requests
 from transformer.training.summary import SAMPLES
 from transformer.training.throughput import Throughput
@@ -64,7 +65,7 @@ def train_and_evaluate(
 def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
     hosts.require_shared(folder.path)
     config = resolved(asked, folder)
-    inherit.warn_of_replaced(asked, config)
+    warm_start.warn_of_replaced(asked, config)
     mesh = make_mesh(config.mesh)
     folder.check(config)
     with failures.explained(config, folder.path), contextlib.ExitStack() as held:
@@ -72,11 +73,11 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
         has_steps = config.train.steps not in folder.checkpoints.steps()
         if has_steps and config.model.architecture != "ngram":
             capacity.require_room(config, mesh, capacity.least_parameters(config))
-        examples = task.prepare(config, inherit.given_vocabulary(config, folder))
+        examples = task.prepare(config, warm_start.given_vocabulary(config, folder))
         objective = task.objective(config, examples.vocabulary)
         hosts.require_same_data(examples.hashes, examples.vocabulary.fingerprint)
-        if has_steps and not isinstance(objective, Counted):  # Now the vocabulary counts too.
-            axes = trainer_for(objective, Recipe.of(config), mesh).axes
+        if has_steps and not isinstance(objective, Fitted):  # Now the vocabulary counts too.
+            axes = trainer_for(objective, OptimizerSpec.of(config), mesh).axes
             capacity.require_room(config, mesh, count_parameters(axes))
         if hosts.is_first():
             held.enter_context(folder.locked())
@@ -89,10 +90,10 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
             folder.check_meaning(recorded, meaning(config, examples.vocabulary))
         if step == config.train.steps:
             log.info(f"The run in {folder.path} is already finished, at step {step:,}.")
-        elif isinstance(objective, Counted):
+        elif isinstance(objective, Fitted):
             _fit(config, folder, examples, objective)
         else:
-            trainer = trainer_for(objective, Recipe.of(config), mesh)
+            trainer = trainer_for(objective, OptimizerSpec.of(config), mesh)
             if config.train.micro_batch_tokens is None:
                 fitting = default_micro_batch(config, trainer)
                 config.train.micro_batch_tokens = min(hosts.from_each(fitting))
@@ -100,7 +101,7 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
         hosts.wait_for_all("finished")
 
 
-def _fit(config: ConfigDict, folder: RunFolder, examples: Examples, counted: Counted) -> None:
+def _fit(config: ConfigDict, folder: RunFolder, examples: Examples, counted: Fitted) -> None:
     if hosts.is_first():
         params = counted.fit(examples)
         predictor = _predictor(config, examples, params)
@@ -133,8 +134,8 @@ class Run:
     ) -> None:
         self.config, self.folder, self.examples = config, folder, examples
         self.task, self.trainer, mesh = find_task(config.task), trainer, trainer.mesh
-        self.feed = Feed(examples.train, config, mesh)
-        self.numbers = jax.device_put(Numbers.of(config), sharding(mesh))
+        self.feed = BatchLoader(examples.train, config, mesh)
+        self.numbers = jax.device_put(Hyperparameters.of(config), sharding(mesh))
         self.throughput = Throughput(config, trainer)
         self.best = folder.checkpoints.best_merit()
         self.saver, self.on_metrics = arrays.Saver(), on_metrics
@@ -201,7 +202,7 @@ class Run:
         params = stack_layers(initial_params(self.trainer.objective, self.config.seed), np.stack)
         if self.config.train.init_from:
             vocabulary = self.examples.vocabulary
-            params, parent = inherit.inherited_weights(self.config, vocabulary, params)
+            params, parent = warm_start.inherited_weights(self.config, vocabulary, params)
             if hosts.is_first():  # Its "best" or "last" may be another step tomorrow.
                 self.folder.add_to_record({"parent": parent})
         return self.trainer.begin(params)
@@ -243,27 +244,29 @@ class Run:
         return state, record
 
     def _drain_sums(self, state: State, step: int) -> tuple[State, dict[str, float]]:
-        sums = Sums(*map(float, jax.device_get(state.sums)))
+        sums = MetricSums(*map(float, jax.device_get(state.sums)))
         record = {
             "loss": sums.loss / max(sums.tokens, 1),
             "gradient_norm": sums.gradient_norm / sums.steps,
-            "learning_rate": float(_rate(self.trainer.recipe, step, Numbers.of(self.config))),
+            "learning_rate": float(
+                _rate(self.trainer.recipe, step, Hyperparameters.of(self.config))
+            ),
             **self.throughput.lap(step, sums.tokens / sums.steps),
         }
-        zeros = jax.device_put(Sums(*np.zeros(4, np.float32)), self.trainer.shardings.sums)
+        zeros = jax.device_put(MetricSums(*np.zeros(4, np.float32)), self.trainer.shardings.sums)
         return state._replace(sums=zeros), {f"train/{name}": x for name, x in record.items()}
 
     def _evaluate(self, state: State, step: int) -> Measured:
         params = hosts.to_one_device(_unstacked(state.weights))
         predictor = _predictor(self.config, self.examples, params)
-        dev, samples = predictor.measure(self.examples.dev, hosts.spread)
+        dev, samples = predictor.measure(self.examples.dev, hosts.host_map)
         if not np.isfinite(list(dev.values())).all():
             raise failures.diverged(step)
         log.info(f"Step {step:,}: " + ", ".join(f"dev {k} {v:.4g}" for k, v in dev.items()))
         return Measured(dev, samples)
 
 
-_rate = jax.jit(Recipe.rate, static_argnums=0)
+_rate = jax.jit(OptimizerSpec.rate, static_argnums=0)
 
 
 @jax.jit

@@ -13,14 +13,14 @@ from ml_collections import ConfigDict
 
 from transformer.config.derived import attention_layers, stack_depths
 from transformer.config.tasks import RECURRENT, TASKS, TRANSLATES
-from transformer.data.framing import FRAME
+from transformer.data.text.framing import FRAME
 from transformer.devices import current_device
 from transformer.ops import dispatch
 from transformer.tasks.answers import Answers
+from transformer.tasks.batching import row_bytes
 from transformer.tasks.masked_lm.masking import Masking
-from transformer.tasks.scoring import row_bytes
-from transformer.training.feed import batch_shape, batch_shards
 from transformer.training.layout import count_parameters, output_table
+from transformer.training.loader import batch_shape, batch_shards
 from transformer.training.step import Trainer
 
 CPU_TOKENS = 2048  # More would only leave the processor's caches sooner.

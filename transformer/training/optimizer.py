@@ -1,6 +1,6 @@
 """Schedules and optimisers (section 5.3).
 
-What changes the program is a `Recipe`. What is only a number is in `Numbers`, an argument of the
+What changes the program is an `OptimizerSpec`. Numbers are `Hyperparameters`, an argument of the
 step, so that a sweep over numbers compiles once.
 """
 
@@ -18,7 +18,7 @@ from transformer.devices import arithmetic_dtype
 from transformer.training.layout import Axes
 
 
-class Numbers(NamedTuple):
+class Hyperparameters(NamedTuple):
     seed: Any
     steps: Any
     learning_rate: Any
@@ -31,13 +31,13 @@ class Numbers(NamedTuple):
     ema_decay: Any
 
     @classmethod
-    def of(cls, config: ConfigDict) -> "Numbers":
+    def of(cls, config: ConfigDict) -> "Hyperparameters":
         values = {**config.optimizer, **config.train}
         return cls(np.uint32(config.seed), *(np.float32(values[name]) for name in cls._fields[1:]))
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class OptimizerSpec:
     name: str
     schedule: str
     clips: bool
@@ -45,7 +45,7 @@ class Recipe:
     dtype: str  # Of the model's arithmetic. With float32, Muon's products are exact too.
 
     @classmethod
-    def of(cls, config: ConfigDict) -> "Recipe":
+    def of(cls, config: ConfigDict) -> "OptimizerSpec":
         optimizer = config.optimizer
         return cls(
             optimizer.name,
@@ -55,7 +55,7 @@ class Recipe:
             dtype=arithmetic_dtype(config.model.dtype),
         )
 
-    def rate(self, step: Array | int, n: Numbers) -> Array:
+    def rate(self, step: Array | int, n: Hyperparameters) -> Array:
         """At a step counted from 1: a linear rise to the peak, then the schedule's decay."""
         warmup = jnp.maximum(n.warmup_steps, 1)
         # The step after the last would have a rate of zero, so that every step does something.
@@ -68,7 +68,7 @@ class Recipe:
         }
         return n.learning_rate * jnp.where(step < warmup, step / warmup, decays[self.schedule])
 
-    def optimizer(self, rate: Array, n: Numbers, axes: Any) -> optax.GradientTransformation:
+    def optimizer(self, rate: Array, n: Hyperparameters, axes: Any) -> optax.GradientTransformation:
         """`axes` is the tree of the parameters' `Axes`."""
         if self.name == "muon":
             optimizer = optax.contrib.muon(

@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 from transformer.config import default_config, derived_sizes, validate
 from transformer.runs.folder import RunFolder
 from transformer.tasks import find_task
-from transformer.training import inherit
+from transformer.training import warm_start
 
 
 def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
@@ -19,12 +19,12 @@ def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
         if begun and config.data[name] is None:
             config.data[name] = begun.data[name]
     if config.train.init_from:
-        source = begun or inherit.parent(config).config()  # Once begun, it needs no parent.
-        inherit.take_architecture(config, source)
-        inherit.take_languages(config, source)
+        source = begun or warm_start.parent(config).config()  # Once begun, it needs no parent.
+        warm_start.take_architecture(config, source)
+        warm_start.take_languages(config, source)
     validate(config)
     find_task(config.task).resolve(config.data)
-    inherit.take_prefix(config, source)
+    warm_start.take_prefix(config, source)
     model, optimizer = config.model, config.optimizer
     model.token_types |= bool(config.data.text_pairs)
     model.update(derived_sizes(config))

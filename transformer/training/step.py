@@ -13,17 +13,17 @@ from jaxtyping import Array
 
 from transformer.devices import lowering_platforms, matmul_precision
 from transformer.models.stacking import unstack_layers
-from transformer.ops.noise import STRIDE, Noise, scramble
+from transformer.ops.dropout import STRIDE, DropoutRng, hash32
 from transformer.tasks.task import Objective
 from transformer.training.layout import parameter_axes
 from transformer.training.mesh import RULES, AnyMesh, sharding, state_shardings
-from transformer.training.optimizer import Numbers, Recipe
+from transformer.training.optimizer import Hyperparameters, OptimizerSpec
 
 # cuBLAS beats XLA's own products at these shapes, and merging products only adds copies.
 GPU_OPTIONS = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0}
 
 
-class Sums(NamedTuple):
+class MetricSums(NamedTuple):
     """Since the last log. They stay on the device, so that no step waits for the host."""
 
     steps: Any
@@ -37,7 +37,7 @@ class State(NamedTuple):
     params: Any  # With the layers stacked.
     average: Any  # Of the parameters, where the recipe keeps one.
     optimizer: Any
-    sums: Sums
+    sums: MetricSums
     diverged_at: Array  # The first step whose loss or gradient was not finite, or 0.
 
     @property
@@ -49,7 +49,7 @@ class State(NamedTuple):
 class Trainer:
     """The programs of one objective and recipe on one mesh."""
 
-    def __init__(self, objective: Objective, recipe: Recipe, mesh: AnyMesh) -> None:
+    def __init__(self, objective: Objective, recipe: OptimizerSpec, mesh: AnyMesh) -> None:
         self.objective, self.recipe, self.mesh = objective, recipe, mesh
         self.axes = parameter_axes(objective)
         params = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, jnp.float32), self.axes)
@@ -66,14 +66,14 @@ class Trainer:
         )
         self._compiled: dict[tuple[Any, ...], Callable[..., tuple[State, Array]]] = {}
 
-    def compile(self, batch: Any, numbers: Numbers) -> Callable[..., tuple[State, Array]]:
+    def compile(self, batch: Any, numbers: Hyperparameters) -> Callable[..., tuple[State, Array]]:
         """`step(state, batch, numbers)` for batches of this shape. It gives the state and loss."""
         shapes = tuple(x.shape for x in jax.tree.leaves(batch))
         if shapes not in self._compiled:
             self._compiled[shapes] = self.lower(batch, numbers).compile()
         return self._compiled[shapes]
 
-    def lower(self, batch: Any, numbers: Numbers) -> jax.stages.Lowered:
+    def lower(self, batch: Any, numbers: Hyperparameters) -> jax.stages.Lowered:
         """The step's program, for the mesh's devices. They need not be present."""
         mesh = jax.sharding.use_abstract_mesh(self.mesh.abstract_mesh)
         with mesh, matmul_precision(self.recipe.dtype):
@@ -90,13 +90,15 @@ class Trainer:
 
     def _start(self, params: Any) -> State:
         zero, never = jnp.zeros((), jnp.float32), jnp.zeros((), jnp.int32)
-        optimizer = self.recipe.optimizer(zero, Numbers(*[zero] * len(Numbers._fields)), self.axes)
+        optimizer = self.recipe.optimizer(
+            zero, Hyperparameters(*[zero] * len(Hyperparameters._fields)), self.axes
+        )
         average = params if self.recipe.averages else None
-        return State(never, params, average, optimizer.init(params), Sums(*[zero] * 4), never)
+        return State(never, params, average, optimizer.init(params), MetricSums(*[zero] * 4), never)
 
-    def _step(self, state: State, batch: Any, numbers: Numbers) -> tuple[State, Array]:
+    def _step(self, state: State, batch: Any, numbers: Hyperparameters) -> tuple[State, Array]:
         step = state.step + 1
-        seed = scramble(scramble(numbers.seed) + step.astype(jnp.uint32) * STRIDE)
+        seed = hash32(hash32(numbers.seed) + step.astype(jnp.uint32) * STRIDE)
         tokens = jax.vmap(self.objective.count)(batch).sum().astype(jnp.float32)
         with nn.logical_axis_rules([("batch", RULES["batch"])]):
             loss, gradients = self._gradients(state.params, batch, seed, jnp.maximum(tokens, 1))
@@ -113,7 +115,7 @@ class Trainer:
                 share = (1 - numbers.ema_decay) / (1 - numbers.ema_decay**step)
                 average = optax.incremental_update(params, state.average, share)
 
-        sums = jax.tree.map(jnp.add, state.sums, Sums(1.0, tokens, loss * tokens, norm))
+        sums = jax.tree.map(jnp.add, state.sums, MetricSums(1.0, tokens, loss * tokens, norm))
         first_failure = (state.diverged_at == 0) & ~jnp.isfinite(loss + norm)
         diverged_at = jnp.where(first_failure, step, state.diverged_at)
         return State(step, params, average, moments, sums, diverged_at), loss
@@ -124,8 +126,8 @@ class Trainer:
 
         @jax.value_and_grad
         def of_part(params: Any, i: Array) -> Array:
-            part, noise = jax.tree.map(lambda x: x[i], batch), Noise(seed, jnp.uint32(i * rows))
-            return self.objective.loss(unstack_layers(params, jnp.unstack), part, noise) / tokens
+            part, rng = jax.tree.map(lambda x: x[i], batch), DropoutRng(seed, jnp.uint32(i * rows))
+            return self.objective.loss(unstack_layers(params, jnp.unstack), part, rng) / tokens
 
         if parts == 1:
             return of_part(params, 0)

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from transformer.data.corpora import is_generated
+from transformer.data.corpora.named import is_generated
 from transformer.runs.folder import RunFolder
 from transformer.runs.metrics import read_metrics
 from transformer.tasks import find_task

@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.analysis.attention import check_output
     from transformer.console import log
+    from transformer.display.attention import check_output
 
     check_output(args.output)
     maps = arguments.load_run(args, "attention").attention(args.source, args.target)

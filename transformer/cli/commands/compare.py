@@ -33,18 +33,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     require(len(args.run) > 1, "Name two or more runs. For one, use `transformer evaluate`.")
 
-    from transformer.analysis import comparing
     from transformer.console import log
+    from transformer.reports import compare_runs
 
     if args.plot:
-        comparing.check_picture(args.plot)
+        compare_runs.check_picture(args.plot)
     search = {"decode.beam_size": args.beam_size, "decode.length_penalty": args.length_penalty}
     overrides = args.overrides | {name: x for name, x in search.items() if x is not None}
-    comparison = comparing.compare(args.run, args.split, args.data, args.checkpoint, overrides)
-    if curves := comparing.save_curves(comparison, args.plot):
+    comparison = compare_runs.compare(args.run, args.split, args.data, args.checkpoint, overrides)
+    if curves := compare_runs.save_curves(comparison, args.plot):
         log.info(f"The learning curves are in {curves}")
     if args.json:
         streams.write_lines([json.dumps(comparison.to_dict() | {"curves": curves}, default=str)])
     else:
-        fields = [comparing.differing_fields(comparison), ""] if args.format == "text" else []
+        fields = [compare_runs.differing_fields(comparison), ""] if args.format == "text" else []
         streams.write_lines([*fields, comparison.render(args.format)])

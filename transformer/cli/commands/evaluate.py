@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _lines(run: str, report: dict[str, Any]) -> Iterator[str]:
-    from transformer.analysis.comparison import SCORES
+    from transformer.reports.verdicts import SCORES
 
     steps = ", ".join(map(str, report["steps"]))
     which = f"the mean of steps {steps}" if len(report["steps"]) > 1 else f"step {steps}"
@@ -66,7 +66,7 @@ def _lines(run: str, report: dict[str, Any]) -> Iterator[str]:
 
 
 def _about_the_data(report: dict[str, Any]) -> Iterator[str]:
-    from transformer.data.preparation import Preparation
+    from transformer.data.text.preparation import Preparation
 
     if (overlap := report.get("train_overlap")) is None:
         yield f"{'overlap':<11}with the training set is not known"
@@ -89,7 +89,7 @@ def _about_the_data(report: dict[str, Any]) -> Iterator[str]:
 
 def _confusion(counts: dict[str, dict[str, int]]) -> str:
     """Returns the matrix or, where labels are many, its largest cells off the diagonal."""
-    from transformer.analysis.tables import as_text
+    from transformer.display.tables import as_text
 
     if len(counts) <= WIDEST_MATRIX:
         return as_text(

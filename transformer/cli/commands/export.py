@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.console import log
-    from transformer.interop.export import export_ctranslate2, export_huggingface
+    from transformer.interop.exports import export_ctranslate2, export_huggingface
 
     require(
         args.format == "ctranslate2" or args.quantization == "float32",

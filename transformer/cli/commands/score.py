@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.data.corpora import read_pairs
-    from transformer.tasks.translation.translator import CHUNK
+    from transformer.data.corpora.named import read_pairs
+    from transformer.tasks.translation.predictor import CHUNK
 
     translator = arguments.load_run(args, "translate", "score")
     settings, insists = translator.data_settings(args.data), translator.was_told("columns")

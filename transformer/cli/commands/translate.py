@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from transformer.cli import inputs
     from transformer.console import log
-    from transformer.data.corpora import columns_of
+    from transformer.data.corpora.named import columns_of
     from transformer.decoding.strategies import Sampling
 
     sampling = Sampling(1, args.temperature, args.top_k, args.top_p)

@@ -15,7 +15,7 @@ from transformer.interop.exports.weights import Params
 from transformer.models.config import ModelConfig
 from transformer.models.positions import RELATIVE_BUCKETS, RELATIVE_REACH
 from transformer.tasks.next_token import NextToken
-from transformer.tasks.translation.translator import Translator
+from transformer.tasks.translation.predictor import Translator
 
 Settings = dict[str, Any]
 Tensors = dict[str, np.ndarray]

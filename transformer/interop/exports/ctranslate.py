@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from ctranslate2 import specs
 
-from transformer.data import subwords
+from transformer.data.tokenizers import subwords
 from transformer.interop.exports import weights
 from transformer.interop.exports.readme import write_readme
 from transformer.interop.exports.tokenizer import unknown_piece, unprinted, write_tokenizer
 from transformer.interop.exports.weights import Linear, Params
 from transformer.models.config import ModelConfig
 from transformer.models.positions import RELATIVE_REACH
-from transformer.tasks.translation.translator import Translator
+from transformer.tasks.translation.predictor import Translator
 
 ACTIVATIONS = {
     "relu": specs.Activation.RELU,

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save
 
+from transformer.files import write_json
 from transformer.interop.exports import architectures, weights
 from transformer.interop.exports.readme import write_readme
 from transformer.interop.exports.tokenizer import unprinted, write_tokenizer
-from transformer.runs.files import write_json
-from transformer.tasks.translation.translator import Translator
+from transformer.tasks.translation.predictor import Translator
 
 SEARCH = """\
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer

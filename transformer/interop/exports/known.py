@@ -8,7 +8,7 @@ import jax
 from transformer.config import default_config, flatten
 from transformer.errors import require
 from transformer.models.transformer import Transformer
-from transformer.tasks.translation.translator import Translator
+from transformer.tasks.translation.predictor import Translator
 
 # The values of each choice that both exporters express, or refuse by name.
 CHOICES = {

@@ -3,9 +3,9 @@
 import inspect
 from pathlib import Path
 
-from transformer.data import sentences
-from transformer.data.preparation import LOWERCASE, substitutions
-from transformer.tasks.translation.translator import Translator
+from transformer.data.text import sentences
+from transformer.data.text.preparation import LOWERCASE, substitutions
+from transformer.tasks.translation.predictor import Translator
 
 PAGE = '''\
 Run this in the model's folder. `translate(lines)` takes ordinary text, and gives the model its

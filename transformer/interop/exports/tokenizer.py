@@ -9,13 +9,13 @@ from typing import Any
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, processors
 
-from transformer.data import imported
-from transformer.data.preparation import LOWERCASE, substitutions
-from transformer.data.subwords import RESERVED, Subwords
-from transformer.data.vocabulary import Vocabulary
+from transformer.data.text.preparation import LOWERCASE, substitutions
+from transformer.data.tokenizers import imported
+from transformer.data.tokenizers.subwords import RESERVED, Subwords
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import require
-from transformer.runs.files import write_json
-from transformer.tasks.translation.translator import Translator
+from transformer.files import write_json
+from transformer.tasks.translation.predictor import Translator
 
 SPACE, UNKNOWN = "▁", "<unk>"
 # `str.lower` writes ς at the end of a word, and `tokenizers` does not.

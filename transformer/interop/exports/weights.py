@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from transformer.models.config import ModelConfig
 from transformer.models.positions import sinusoids
-from transformer.tasks.translation.translator import Translator
+from transformer.tasks.translation.predictor import Translator
 
 Params = dict[str, Any]
 

@@ -10,19 +10,19 @@ from ml_collections import ConfigDict
 from transformer.config import default_config, flatten, with_changes
 from transformer.console import log
 from transformer.errors import UserError, require
+from transformer.files import PARTIAL
 from transformer.interop.imports import bert, generation, gpt2, marian, t5
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family
 from transformer.interop.imports.tokenizer import read_vocabulary
 from transformer.paths import local_path
 from transformer.runs.creation import write_finished_run
-from transformer.runs.files import PARTIAL
 from transformer.runs.folder import LOCK, RunFolder
 from transformer.tasks import find_task
 from transformer.tasks.task import Objective
-from transformer.training.inherit import is_fixed
 from transformer.training.layout import count_parameters, parameter_axes
 from transformer.training.resolve import resolved
+from transformer.training.warm_start import is_fixed
 
 FAMILIES: dict[str, Family] = {
     "gpt2": gpt2.FAMILY,

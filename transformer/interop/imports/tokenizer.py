@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from transformer.data.imported import VERSION, Imported
+from transformer.data.tokenizers.imported import VERSION, Imported
 from transformer.errors import UserError, require
 from transformer.interop.imports import generation
 from transformer.interop.imports.checkpoint import Checkpoint

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
+from transformer.ops.dropout import drop
 from transformer.ops.hopper.tiles import (
     BF16,
     F32,
@@ -21,7 +22,6 @@ from transformer.ops.hopper.tiles import (
     per_column,
     per_row,
 )
-from transformer.ops.noise import drop
 
 WARPS = 4
 BY_WARP = plgpu.Layout.TILED(

@@ -8,9 +8,9 @@ from ml_collections import ConfigDict
 
 from transformer.data import labelled
 from transformer.data.rows import Typed
-from transformer.data.vocabulary import Vocabulary
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.tasks.answers import Answers
-from transformer.tasks.classification.classifier import Classifier, build_model
+from transformer.tasks.classification.predictor import Classifier, build_model
 from transformer.tasks.task import Examples, Task
 
 

@@ -6,15 +6,15 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from transformer.data import plain_text
-from transformer.data.vocabulary import Vocabulary
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.tasks.language_model.counted import CountedLanguageModel, Counting
 from transformer.tasks.language_model.model import NextInText, build_model
 from transformer.tasks.language_model.neural import NeuralLanguageModel
 from transformer.tasks.language_model.predictor import LanguageModel
-from transformer.tasks.task import Counted, Objective, Task
+from transformer.tasks.task import Fitted, Objective, Task
 
 
-def _objective(config: ConfigDict, vocabulary: Vocabulary) -> Objective | Counted:
+def _objective(config: ConfigDict, vocabulary: Vocabulary) -> Objective | Fitted:
     if config.model.architecture == "ngram":
         return Counting(config.model.order, config.model.smoothing)
     model = build_model(config, vocabulary.size, training=True)

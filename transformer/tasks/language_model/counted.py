@@ -11,11 +11,11 @@ from jaxtyping import Array, Float
 from transformer.baselines import ngrams
 from transformer.console import log
 from transformer.data.plain_text import Prepared
-from transformer.data.tokens import Sentences
+from transformer.data.text.tokens import Sentences
 from transformer.decoding.strategies import Sampling
 from transformer.errors import UserError, require, stripped
 from transformer.tasks.language_model.predictor import LanguageModel
-from transformer.tasks.task import Spread, alone
+from transformer.tasks.task import HostMap, alone
 
 REMEDY = "Train with model.smoothing=kneser_ney or add_k."
 
@@ -43,7 +43,9 @@ class CountedLanguageModel(LanguageModel):
         require(len(ids) == 1, f"{token!r} is {len(ids)} tokens, not one.")
         return float(self.model.distribution(before)[ids[0]])
 
-    def token_losses(self, text: Sentences, spread: Spread = alone) -> Float[np.ndarray, " tokens"]:
+    def token_losses(
+        self, text: Sentences, host_map: HostMap = alone
+    ) -> Float[np.ndarray, " tokens"]:
         probabilities = self.model.probabilities(text)
         if impossible := np.sum(probabilities == 0):
             log.warning(

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from transformer.baselines.bengio import Bengio
 from transformer.baselines.recurrent import RecurrentLanguageModel
 from transformer.data.rows import Packed
-from transformer.data.windows import Window
+from transformer.data.text.windows import Window
 from transformer.models.decoder_only import DecoderOnly
 from transformer.tasks.architecture import model_config
 from transformer.tasks.next_token import NextToken

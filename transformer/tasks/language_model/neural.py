@@ -11,18 +11,18 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from transformer.data.packing import pad
 from transformer.data.rows import Packed
-from transformer.data.tokens import Sentences
-from transformer.data.windows import Windows
+from transformer.data.text.packing import pad
+from transformer.data.text.tokens import Sentences
+from transformer.data.text.windows import Windows
 from transformer.decoding import shapes
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling
 from transformer.models.decoder_only import DecoderOnly, reading
+from transformer.tasks.batching import by_row
 from transformer.tasks.language_model.model import NextInText, build_model
 from transformer.tasks.language_model.predictor import LanguageModel
-from transformer.tasks.scoring import by_row
-from transformer.tasks.task import Spread, alone
+from transformer.tasks.task import HostMap, alone
 
 
 class NeuralLanguageModel(LanguageModel):
@@ -34,7 +34,9 @@ class NeuralLanguageModel(LanguageModel):
     def context(self) -> int | None:
         return self.model.config.max_positions if isinstance(self.model, DecoderOnly) else None
 
-    def token_losses(self, text: Sentences, spread: Spread = alone) -> Float[np.ndarray, " tokens"]:
+    def token_losses(
+        self, text: Sentences, host_map: HostMap = alone
+    ) -> Float[np.ndarray, " tokens"]:
         """Each from the first row that holds it, which is the one where it has the most context."""
         data = self.config.data
         objective = NextInText(self.scoring_model, self.vocabulary.bos_id)
@@ -45,7 +47,7 @@ class NeuralLanguageModel(LanguageModel):
         def losses(batch: Any, own: list[int]) -> list[np.ndarray]:
             return list(np.asarray(objective.losses(self.params, batch))[: len(own)])
 
-        rows = by_row(losses, objective.model, windows, length, spread)
+        rows = by_row(losses, objective.model, windows, length, host_map)
         fresh = np.diff(windows.starts(np.arange(len(rows))), prepend=-length)
         kept = [row[length - count :] for row, count in zip(rows, fresh, strict=True)]
         return np.concatenate(kept, dtype=np.float64)[: len(text.tokens)]

@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Float
 
 from transformer.data import plain_text
-from transformer.data.tokens import Sentences
+from transformer.data.text.tokens import Sentences
 from transformer.decoding.strategies import Sampling
 from transformer.errors import require, stripped
-from transformer.tasks.language_model.spelling import spelt
-from transformer.tasks.task import Spread, alone
+from transformer.tasks.language_model.detokenize import spelt
+from transformer.tasks.task import HostMap, alone
 from transformer.tasks.text_predictor import TextPredictor
 
 MAX_TOKENS = 200
@@ -24,7 +24,9 @@ class LanguageModel(TextPredictor):
         """The most tokens that a prompt may have. None: any number."""
         return None
 
-    def token_losses(self, text: Sentences, spread: Spread = alone) -> Float[np.ndarray, " tokens"]:
+    def token_losses(
+        self, text: Sentences, host_map: HostMap = alone
+    ) -> Float[np.ndarray, " tokens"]:
         """-log p of every token of a text, in nats."""
         raise NotImplementedError
 
@@ -98,6 +100,6 @@ class LanguageModel(TextPredictor):
         require(not isinstance(lines, str), "Give a list of lines, not one string: score([text]).")
         return (-self._by_line(self.prepared(lines))[:, 0]).tolist() if lines else []
 
-    def by_token(self, text: Sentences, spread: Spread) -> Float[np.ndarray, "tokens 2"]:
+    def by_token(self, text: Sentences, host_map: HostMap) -> Float[np.ndarray, "tokens 2"]:
         """Every token counts once, line ends included."""
-        return np.stack([self.token_losses(text, spread), np.ones(len(text.tokens))], axis=1)
+        return np.stack([self.token_losses(text, host_map), np.ones(len(text.tokens))], axis=1)

@@ -8,9 +8,9 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from transformer.data import plain_text
-from transformer.data.framing import FRAME
-from transformer.data.vocabulary import Vocabulary
-from transformer.data.windows import Windows
+from transformer.data.text.framing import FRAME
+from transformer.data.text.windows import Windows
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import require
 from transformer.tasks.masked_lm.masking import Framed, Masking, mask_id
 from transformer.tasks.masked_lm.predictor import MaskedModel, build_model

@@ -11,9 +11,9 @@ from jaxtyping import Array, Bool, Int
 
 from transformer import ops
 from transformer.data.rows import Packed
-from transformer.data.vocabulary import Vocabulary
-from transformer.data.windows import Windows
-from transformer.ops.noise import STRIDE, U32, scramble
+from transformer.data.text.windows import Windows
+from transformer.data.tokenizers.vocabulary import Vocabulary
+from transformer.ops.dropout import STRIDE, U32, hash32
 from transformer.tasks.answers import Answers
 
 
@@ -55,14 +55,14 @@ class Masking(Answers):
     def count(self, batch: tuple[Packed, ...]) -> Array:
         return self._counts(batch[0]).sum()
 
-    def loss(self, params: Any, batch: tuple[Packed, ...], noise: ops.Noise | None) -> Array:
-        assert noise is not None
-        return super().loss(params, self.hide(batch[0], noise), noise)
+    def loss(self, params: Any, batch: tuple[Packed, ...], rng: ops.DropoutRng | None) -> Array:
+        assert rng is not None
+        return super().loss(params, self.hide(batch[0], rng), rng)
 
-    def hide(self, text: Packed, noise: ops.Noise) -> tuple[Packed, Packed]:
+    def hide(self, text: Packed, rng: ops.DropoutRng) -> tuple[Packed, Packed]:
         """Of the tokens asked for, 80% become the mask, 10% a random token, and 10% stay."""
         (rows, length), tokens = text.tokens.shape, text.tokens
-        order, fate, other = (_bits(noise, tokens, use) for use in ("order", "fate", "other"))
+        order, fate, other = (_bits(rng, tokens, use) for use in ("order", "fate", "other"))
         order = jnp.where(self._askable(text), (order >> 1).astype(jnp.int32), -1)
         places = lax.top_k(order, math.ceil(self.rate * length))[1]
         asked = jnp.arange(places.shape[1]) < self._counts(text)[:, None]
@@ -81,8 +81,8 @@ class Masking(Answers):
         return jnp.clip(jnp.round(self.rate * askable).astype(int), 1, askable)
 
 
-def _bits(noise: ops.Noise, like: Array, use: str) -> Array:
+def _bits(rng: ops.DropoutRng, like: Array, use: str) -> Array:
     """As dropout draws them: the same for a token however the batch is split."""
-    folded = ops.fold(noise, ("masking", use))
+    folded = ops.fold_in(rng, ("masking", use))
     assert folded is not None
-    return scramble(lax.iota(U32, like.size).reshape(like.shape) * STRIDE + folded.seed_for(like))
+    return hash32(lax.iota(U32, like.size).reshape(like.shape) * STRIDE + folded.seed_for(like))

@@ -7,20 +7,20 @@ from flax import linen as nn
 from jaxtyping import Bool, Float
 from ml_collections import ConfigDict
 
-from transformer.data.framing import FRAME
-from transformer.data.packing import pad
-from transformer.data.preparation import apply_rules
 from transformer.data.rows import Packed
-from transformer.data.tokens import Sentences
-from transformer.data.windows import Windows
+from transformer.data.text.framing import FRAME
+from transformer.data.text.packing import pad
+from transformer.data.text.preparation import apply_rules
+from transformer.data.text.tokens import Sentences
+from transformer.data.text.windows import Windows
 from transformer.decoding import shapes
 from transformer.errors import require
 from transformer.models.encoder_only import MaskedLanguageModel
 from transformer.tasks.answers import Answers, longest_text
 from transformer.tasks.architecture import model_config
+from transformer.tasks.batching import by_row
 from transformer.tasks.masked_lm.masking import Framed, mask_id
-from transformer.tasks.scoring import by_row
-from transformer.tasks.task import Spread
+from transformer.tasks.task import HostMap
 from transformer.tasks.text_predictor import TextPredictor
 
 STAND_IN = "ǂǂǂ"  # A word for the blanks, which preparing the text leaves alone.
@@ -72,11 +72,11 @@ class MaskedModel(TextPredictor):
             for one, best in zip(probabilities, np.argsort(-probabilities)[:, :top], strict=True)
         ]
 
-    def by_token(self, text: Sentences, spread: Spread) -> Float[np.ndarray, "tokens 2"]:
+    def by_token(self, text: Sentences, host_map: HostMap) -> Float[np.ndarray, "tokens 2"]:
         """The hidden tokens count. All become the mask, so none gives itself away."""
         self._require_head()
         hidden = scored_tokens(text)
-        return np.stack([self._losses(text, hidden, spread), hidden], axis=1)
+        return np.stack([self._losses(text, hidden, host_map), hidden], axis=1)
 
     def _require_head(self) -> None:
         require(
@@ -86,7 +86,7 @@ class MaskedModel(TextPredictor):
         )
 
     def _losses(
-        self, text: Sentences, hidden: Bool[np.ndarray, " tokens"], spread: Spread
+        self, text: Sentences, hidden: Bool[np.ndarray, " tokens"], host_map: HostMap
     ) -> Float[np.ndarray, " tokens"]:
         """0 for a token that is not hidden."""
         v, objective = self.vocabulary, Answers(self.scoring_model)
@@ -108,6 +108,6 @@ class MaskedModel(TextPredictor):
             return [row[: len(asked[i])] for i, row in zip(own, found, strict=False)]
 
         losses = np.zeros(len(hidden))
-        by_window = by_row(of_rows, objective.model, Framed(windows, v), length, spread)
+        by_window = by_row(of_rows, objective.model, Framed(windows, v), length, host_map)
         losses[hidden] = np.concatenate(by_window)
         return losses

@@ -6,13 +6,14 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from transformer import limits
-from transformer.data import checks, corpora, parallel
-from transformer.data.vocabulary import Vocabulary
+from transformer.data import checks, parallel
+from transformer.data.corpora import named
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import UserError
 from transformer.tasks.next_token import NextToken
 from transformer.tasks.task import Examples, Task
 from transformer.tasks.translation.model import build_model
-from transformer.tasks.translation.translator import Translator
+from transformer.tasks.translation.predictor import Translator
 
 
 def _prepare(config: ConfigDict, vocabulary: Vocabulary | None) -> Examples:
@@ -35,13 +36,13 @@ def _objective(config: ConfigDict, vocabulary: Vocabulary) -> NextToken:
 
 def _next_command(config: ConfigDict, run: Path) -> str:
     folder = shlex.quote(str(run))
-    if corpora.is_generated(config.data) and config.data.source_lang == "es":
+    if named.is_generated(config.data) and config.data.source_lang == "es":
         return f'echo "el martes 3 de marzo de 2015" | transformer translate {folder}'
     return f"transformer evaluate {folder}"
 
 
 TASK = Task(
-    resolve=corpora.resolve,
+    resolve=named.resolve,
     prepare=_prepare,
     objective=_objective,
     predictor=Translator,

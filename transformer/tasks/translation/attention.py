@@ -10,14 +10,14 @@ import jax
 import numpy as np
 from flax import linen as nn
 
-from transformer.analysis.attention import AttentionMaps, Heads
-from transformer.data.packing import pad
 from transformer.data.rows import Packed
+from transformer.data.text.packing import pad
 from transformer.decoding.shapes import length_for
 from transformer.devices import matmul_precision
+from transformer.display.attention import AttentionMaps, Heads
 from transformer.errors import require, stripped
 from transformer.models.transformer import Transformer
-from transformer.tasks.translation.translator import Translator
+from transformer.tasks.translation.predictor import Translator
 
 MAX_TOKENS = 256  # A side. Every head holds the square of it.
 BYTE = re.compile(r"<0x([0-9A-F]{2})>")

@@ -7,28 +7,29 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from transformer.analysis import scores, significance
-from transformer.data import checks, corpora, parallel
-from transformer.data.preparation import LOWERCASE
-from transformer.data.tables import Example
+from transformer.data import checks, parallel
+from transformer.data.corpora import named
+from transformer.data.records.tables import Example
+from transformer.data.text.preparation import LOWERCASE
 from transformer.errors import require
-from transformer.runs.files import save_beside_run
+from transformer.files import save_beside_run
+from transformer.metrics import scores, significance
 from transformer.tasks.likelihood import loss_and_perplexity
-from transformer.tasks.task import Measured, Scores, Spread, alone
-from transformer.tasks.translation.translator import Translator
+from transformer.tasks.task import HostMap, Measured, Scores, alone
+from transformer.tasks.translation.predictor import Translator
 
 Examples = Sequence[Example]  # Each is a source and its references.
 
 
-def measure(translator: Translator, examples: Examples, spread: Spread) -> Measured:
+def measure(translator: Translator, examples: Examples, host_map: HostMap) -> Measured:
     translator, references = translator.on("dev"), _references(examples)
-    outputs = spread(translator.translate_all, [example[0] for example in examples])
+    outputs = host_map(translator.translate_all, [example[0] for example in examples])
     bleu = scores.Scored.of(bleu_for(translator, references), outputs, references).score
     samples = (
         f"source     {source}\nmodel      {output}\nreference  {reference}\n"
         for (source, reference, *_), output in zip(examples[:3], outputs, strict=False)
     )
-    loss = scores.Ratio(losses(translator, examples, spread)).score
+    loss = scores.Ratio(losses(translator, examples, host_map)).score
     return Measured({"loss": loss, "bleu": bleu}, "\n".join(samples))
 
 
@@ -95,11 +96,11 @@ def read(translator: Translator, split: str, data: str | None) -> tuple[Examples
     """Returns the examples with their references prepared, and the heading of a report on them."""
     settings, translator = translator.data_settings(data), translator.on(split, data)
     if data:
-        given = list(corpora.read_pairs(settings, data, insists=translator.was_told("columns")))
+        given = list(named.read_pairs(settings, data, insists=translator.was_told("columns")))
     else:
-        given = corpora.read_split(settings, split)
-        if split == "test" and not settings.test and split in corpora.held_out_splits(settings):
-            translator.require_same_training_text(split, corpora.survey_training(settings).hash)
+        given = named.read_split(settings, split)
+        if split == "test" and not settings.test and split in named.held_out_splits(settings):
+            translator.require_same_training_text(split, named.survey_training(settings).hash)
     require(bool(given), f"{data or split} holds no pairs to score.")
     preparation, vocabulary = translator.preparation, translator.vocabulary
     examples = parallel.with_prepared_references(given, preparation)
@@ -121,13 +122,13 @@ def bleu_for(
 
 
 def losses(
-    translator: Translator, examples: Examples, spread: Spread = alone
+    translator: Translator, examples: Examples, host_map: HostMap = alone
 ) -> Float[np.ndarray, "examples 2"]:
     """Returns the negative log-probability and the number of tokens of each first reference."""
     pairs = [example[:2] for example in examples]
     sides = translator.encode_pairs(pairs, within_table=False, prepare_targets=False)
     ids = list(zip(*sides, strict=True))
-    log_probs = spread(translator.log_probs, ids)
+    log_probs = host_map(translator.log_probs, ids)
     return np.stack([np.negative(log_probs), [len(target) for _, target in ids]], axis=1)
 
 

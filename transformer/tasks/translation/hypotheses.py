@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from transformer.data.sentences import join_sentences
+from transformer.data.text.sentences import join_sentences
 
 
 class Hypothesis(NamedTuple):

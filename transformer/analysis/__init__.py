@@ -1,1 +1,0 @@
-"""Scores, their error bars, tables and plots."""

@@ -1,0 +1,1 @@
+"""Preparing text, and laying its tokens out in rows."""

@@ -1,0 +1,1 @@
+"""Vocabularies: how text becomes token ids, and back."""

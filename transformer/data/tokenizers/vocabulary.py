@@ -1,0 +1,54 @@
+"""What the rest of the code asks of a tokeniser, and loading the one in a folder."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from transformer.data.tokenizers import subwords, symbols
+from transformer.errors import UserError
+
+
+class Vocabulary(Protocol):
+    size: int
+    pad_id: int
+    bos_id: int
+    eos_id: int
+    unwritable: tuple[int, ...]  # Ids that a decoder must never emit.
+    fingerprint: str  # A hash of the content.
+
+    def encode(self, lines: Sequence[str]) -> list[list[int]]:
+        """The ids of each line, with no special ids added. Our own kinds bring it to NFC."""
+
+    def decode(self, ids: Sequence[Sequence[int]]) -> list[str]: ...
+
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        """A label for each id."""
+
+    def files(self) -> dict[str, bytes]:
+        """What a folder must hold, by name, for `load_vocabulary` to give this one back."""
+
+
+def _imported(content: bytes) -> Vocabulary:
+    from transformer.data.tokenizers.imported import (
+        Imported,  # Only such runs pay for `tokenizers`.
+    )
+
+    return Imported(content)
+
+
+# A file's name tells the kind. Each loader raises ValueError for damaged bytes.
+LOADERS: dict[str, Callable[[bytes], Vocabulary]] = {
+    subwords.FILE: subwords.Subwords,
+    symbols.FILE: symbols.Symbols,
+    "vocabulary.tokenizer.json": _imported,
+}
+
+
+def load_vocabulary(folder: Path) -> Vocabulary:
+    for name, load in LOADERS.items():
+        if (path := folder / name).is_file():
+            try:
+                return load(path.read_bytes())
+            except (OSError, ValueError):
+                raise UserError(f"{path} is damaged. Restore it from a copy.") from None
+    raise UserError(f"{folder} has no {' or '.join(LOADERS)}. Restore it from a copy.")

@@ -1,0 +1,1 @@
+"""Tables, fonts and pictures of attention. Nothing here knows a run or a task."""

@@ -1,0 +1,1 @@
+"""Scores that are kept example by example, and the statistics that compare them."""

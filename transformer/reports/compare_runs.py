@@ -1,0 +1,226 @@
+"""From run folders to a comparison: group the seeds, check that scores compare, and score."""
+
+import dataclasses
+import functools
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from transformer import files
+from transformer.config import differences
+from transformer.console import log
+from transformer.display import tables
+from transformer.errors import UserError, require
+from transformer.loading import Run, load, overridden, split_run, without_weights
+from transformer.reports import comparability
+from transformer.reports.comparability import INCIDENTAL
+from transformer.reports.verdicts import SCORES, Comparison, History, Row
+from transformer.runs.folder import RunFolder
+from transformer.runs.metrics import read_metrics
+from transformer.tasks import find_task
+
+PICTURES = (".png", ".pdf", ".svg")
+# A run, or a copy of it, can be given other values of these without being trained anew.
+SETTINGS_OF_A_RUN = ("decode.", "data.", "model.dtype", "model.kernels", "train.steps")
+REMEDIES = {
+    "BLEU tokenisers": "Choose one for all, such as --config.data.bleu_tokenizer=13a.",
+    "values of data.prepare": "Score all alike with --config.data.prepare=true.",
+    "values of data.min_context": "Score all alike with --config.data.min_context=N.",
+    "values of data.max_length": "Score all alike with --config.data.max_length=N.",
+}
+
+
+@dataclasses.dataclass
+class Entry:
+    """A run as it was named, before its weights are read."""
+
+    name: str
+    folder: RunFolder
+    checkpoint: str
+    config: ConfigDict
+
+    @functools.cached_property
+    def fields(self) -> dict[str, Any]:
+        """All that sets it apart from other runs, the seed aside."""
+        record = self.folder.record()
+        fields = comparability.settings(self.config) | {
+            "training text": record["data_hashes"].get("train", "")[:8] or None,
+            "parent": _parent_name(record.get("parent")),
+            "checkpoint": self.checkpoint,
+        }
+        return {name: value for name, value in fields.items() if name != "seed"}
+
+    @functools.cached_property
+    def history(self) -> History:
+        return read_metrics(self.folder.metrics_path)
+
+    @functools.cached_property
+    def seeded(self) -> bool:
+        return comparability.has_seed(self.config, self.folder)
+
+    def shares_training(self, other: "Entry") -> bool:
+        """Whether both are one run, or one is a copy of the other at the same or an earlier step.
+
+        A log holds timings, so that no second training repeats it.
+        """
+        if self.folder.path.samefile(other.folder.path):
+            return True
+        shared = min(len(self.history), len(other.history))
+        changed = differences(self.config, other.config)
+        return (
+            shared > 0
+            and self.history[:shared] == other.history[:shared]
+            and all(x.startswith(SETTINGS_OF_A_RUN) or x in INCIDENTAL for x in changed)
+        )
+
+
+def compare(
+    runs: Sequence[Run],
+    split: str = "dev",
+    data: str | None = None,
+    checkpoint: str | int = "best",
+    overrides: Mapping[str, Any] | None = None,
+) -> Comparison:
+    """Scores the runs, and holds each row against the first. Takes runs as `load` does."""
+    entries = [_entry(run, checkpoint, overrides or {}) for run in runs]
+    _check(entries, split, data, overrides or {})
+    groups, task = _by_seed(entries), find_task(entries[0].config.task)
+    fields = [group[0].fields for group in groups]
+    names = dict.fromkeys(name for one in fields for name in one)
+    differing = [name for name in names if any(x.get(name) != fields[0].get(name) for x in fields)]
+    rows, reports = [], {}
+    for group, own in zip(groups, fields, strict=True):
+        label = group[0].name + (f" (+{len(group) - 1})" if len(group) > 1 else "")
+        row = Row(label, {"run": label}, {name: own.get(name) for name in differing})
+        row.seeded = group[0].seeded
+        rows.append(row)
+        for entry in group:
+            log.info(f"Scoring {entry.name} on {data or split}.")
+            model = load(entry.folder.path, entry.checkpoint, overrides)
+            report, systems = model.scored(split, data)
+            reports[entry.name] = report
+            _require_same_data(reports, data or split)  # A file may change meanwhile.
+            system = systems[task.criterion]
+            figures = {name: report[name] for name in SCORES if name in report}
+            if task.criterion != "loss" and "perplexity" in figures:
+                # Such a loss is per token, and these runs need not share a vocabulary.
+                figures = {k: x for k, x in figures.items() if k not in ("loss", "perplexity")}
+            row.add(entry.name, {task.criterion: system.score} | figures, report)
+            row.systems.append(system)
+            row.trainings.add(next(x.name for x in entries if x.shares_training(entry)))
+            last = int(entry.checkpoint) if entry.checkpoint.isdecimal() else math.inf
+            row.histories.append([line for line in entry.history if line["step"] <= last])
+    remark = f"Scored on {data or split}: {len(system.statistics):,} examples."
+    if "signature" in report:
+        remark += f" BLEU is {report['signature']}"
+    remarks = [remark, *comparability.caveats([entry.config for entry in entries])]
+    if len({repr(report["preparation"]) for report in reports.values()}) > 1:
+        remarks.append("Each run prepares its input as its corpus was, and these differ.")
+    if "parent" in differing:
+        parents = "; ".join(f"{row.label}: {row.fields['parent'] or 'none'}" for row in rows)
+        remarks.append(f"The rows have different parents. {parents}.")
+    return Comparison(
+        data or split, task.criterion, task.higher_is_better, rows, rows[0], remarks=remarks
+    )
+
+
+def differing_fields(comparison: Comparison) -> str:
+    """The settings in which the rows differ, as a table for the terminal."""
+    rows = comparison.rows
+    if not rows[0].fields:
+        return "The configs are the same, seeds aside."
+    # A run may be named twice, and headings must differ.
+    headings = [f"{i}: {row.label}" for i, row in enumerate(rows, 1)]
+    return tables.as_text(
+        [
+            {"field": name} | {h: str(r.fields[name]) for h, r in zip(headings, rows, strict=True)}
+            for name in rows[0].fields
+        ]
+    )
+
+
+def check_picture(path: Path) -> None:
+    require(path.suffix.lower() in PICTURES, f"{path} must end in one of {', '.join(PICTURES)}.")
+    require(path.parent.is_dir(), f"There is no folder {path.parent} to write {path} in.")
+
+
+def save_curves(comparison: Comparison, path: Path | None = None) -> Path | str | None:
+    """By default among the first run's evaluations, unless that folder is read-only."""
+    from transformer.reports import plots
+
+    figure, runs = plots.learning_curves(comparison), [row.runs for row in comparison.rows]
+    if path:
+        files.write_bytes(path, plots.picture(figure, path.suffix[1:].lower()))
+        return path
+    name = f"curves-{hashlib.sha256(ascii(runs).encode()).hexdigest()[:8]}.png"
+    return files.save_beside_run(split_run(runs[0][0])[0].expanduser(), name, plots.picture(figure))
+
+
+def _entry(run: Run, checkpoint: str | int, overrides: Mapping[str, Any]) -> Entry:
+    path, checkpoint = split_run(run, checkpoint)
+    folder = RunFolder.open(path)
+    folder.checkpoints.choose(checkpoint)
+    return Entry(str(run), folder, str(checkpoint), overridden(folder, overrides))
+
+
+def _check(
+    entries: Sequence[Entry], split: str, data: str | None, overrides: Mapping[str, Any]
+) -> None:
+    """Refuses what can be refused before any model is run."""
+    require(bool(entries), "Name at least one run.")
+    measures = {e.name: comparability.measure(e.config, e.folder) for e in entries}
+    for entry in entries:
+        # Another model may have another context, but the same weights have only another measure.
+        if comparability.has_context(entry.config):
+            first = next(x for x in entries if x.shares_training(entry))
+            what = f"values of data.max_length for the weights of {first.name}"
+            measures[entry.name][what] = entry.config.data.max_length
+    if reason := comparability.mismatch(measures):
+        remedies = (text for cause, text in REMEDIES.items() if f"different {cause}" in reason)
+        remedy = next(remedies, "Evaluate each alone.")
+        raise UserError(f"{reason}, so their scores cannot be compared. {remedy}")
+    parents = {e.name: comparability.parent_state(e.config, e.folder) for e in entries}
+    if reason := comparability.mismatch(parents):
+        raise UserError(
+            f"{reason}, which was trained further in between, so their scores cannot be compared. "
+            "Fine-tune both from one checkpoint, with train.init_from=RUN@STEP."
+        )
+    headings = {e.name: without_weights(e.folder, overrides).check(split, data) for e in entries}
+    _require_same_data(headings, data or split)
+
+
+def _require_same_data(headings: Mapping[str, Mapping[str, Any]], data: str) -> None:
+    """Refuses reports whose examples, as they are scored, are not the same."""
+    hashes = {name: {f"{data} data": x["data_hash"]} for name, x in headings.items()}
+    if reason := comparability.mismatch(hashes):
+        remedy = "Score all on the same files, which none was trained on, with --data SPEC."
+        if len({repr(heading["preparation"]) for heading in headings.values()}) > 1:
+            remedy += (
+                " Each run prepares text as its corpus was, and these differ: "
+                "--config.data.prepare=false scores the files as they are."
+            )
+        raise UserError(f"{reason}, so their scores cannot be compared. {remedy}")
+
+
+def _by_seed(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """Groups runs that differ only in their seed.
+
+    A seed that comes again opens another row, as does a run with no seed: neither is new evidence.
+    """
+    groups: list[list[Entry]] = []
+    for entry in entries:
+        alike = (g for g in groups if g[0].fields == entry.fields and g[0].seeded and entry.seeded)
+        free = (g for g in alike if all(other.config.seed != entry.config.seed for other in g))
+        if group := next(free, None):
+            group.append(entry)
+        else:
+            groups.append([entry])
+    return groups
+
+
+def _parent_name(parent: Mapping[str, Any] | None) -> str | None:
+    return f"{parent['run']}@{'+'.join(map(str, parent['steps']))}" if parent else None

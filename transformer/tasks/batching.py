@@ -1,0 +1,66 @@
+"""Running a model over rows that are only scored."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from flax import linen as nn
+
+from transformer.console import progress
+from transformer.data.rows import Rows
+from transformer.decoding import shapes
+from transformer.devices import current_device
+from transformer.tasks.task import HostMap
+from transformer.threads import with_jax_context
+
+T = TypeVar("T")
+
+
+def row_bytes(vocab_size: int, heads: int, length: int) -> int:
+    """The memory of scoring one row: its logits, or two copies of a layer's attention scores."""
+    return 4 * length * max(vocab_size, 2 * heads * length)
+
+
+def in_batches(
+    score: Callable[[Any, list[int]], T],
+    model: nn.Module,
+    rows: Rows,
+    indices: Sequence[int],
+    length: int,
+) -> Iterator[T]:
+    """`score(batch, its rows' indices)`, in order. Rows of padding give every batch one shape."""
+    device = current_device()
+    most = device.rows_that_fit(
+        (2048 if device.platform == "cpu" else 8192) // length,
+        lambda: row_bytes(model.config.vocab_size, model.config.num_heads, length),
+    )
+    size = shapes.rows_for(len(indices), most)
+
+    def one(first: int) -> T:
+        own = list(indices[first : first + size])
+        return score(rows.take(np.array(own + [-1] * (size - len(own)))), own)
+
+    # Two at a time: one keeps the device busy while the other is in Python or on a single core.
+    with ThreadPoolExecutor(2) as pool:
+        yield from pool.map(with_jax_context(one), range(0, len(indices), size))
+
+
+def by_row(
+    score: Callable[[Any, list[int]], Sequence[T]],
+    model: nn.Module,
+    rows: Rows,
+    length: int,
+    host_map: HostMap,
+) -> list[T]:
+    """A result for every row, from a `score` that gives one for each of its indices."""
+
+    def of_rows(indices: Sequence[int]) -> list[T]:
+        found: list[T] = []
+        with progress("Scoring", len(indices)) as advance:
+            for part in in_batches(score, model, rows, indices, length):
+                found.extend(part)
+                advance(len(part))
+        return found
+
+    return host_map(of_rows, list(range(len(rows))))
