@@ -12,7 +12,7 @@ from transformer.data.profile import CorpusProfile
 from transformer.data.rows import Rows
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.ops import DropoutRng
-from transformer.tasks.predictor import Measured, Origin, Predictor, Scores, alone
+from transformer.tasks.predictor import HostMap, Measured, Origin, Predictor, Scores, alone
 
 __all__ = [
     "Examples",
