@@ -119,6 +119,7 @@ def _attention(text: str, suffix: str, model: Any, out: Path) -> None:
 
 
 def _export(kind: str, model: Any, out: Path) -> None:
+    from transformer.interop import exports
 
     getattr(exports, f"export_{kind}")(model, out)
 

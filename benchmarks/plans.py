@@ -91,7 +91,7 @@ def train(size: str, kernels: str) -> tuple[str, dict[str, Any], float | None]:
         with contextlib.suppress(Enough):
             train_and_evaluate(config, workdir, stop)
         run = RunFolder.open(workdir)
-        fields = flatten(run.config()) | {"data.vocab_size": run.vocabulary().size}
+        fields = flatten(run.config()) | {"data.vocab_size": run.assets().size}
     return jax.devices()[0].device_kind, fields, records[0].get("train/peak_memory_gb")
 
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from transformer.display import tables
+from transformer.metrics import LOSS, Metric
 from transformer.metrics.scores import Ratio
 from transformer.reports.verdicts import Comparison, Row
 
@@ -50,7 +51,7 @@ def sweep(
         for score in luck(rng, i, seeds[i % len(seeds)]) + (gain if i == 1 else 0):
             row.add(row.label, {"bleu": float(score)})
     first = made[0] if baseline else max(made, key=lambda row: np.mean(row.scores["bleu"]))
-    return Comparison("dev", "bleu", True, made, first, selected=not baseline)
+    return Comparison("dev", {"bleu": Metric("BLEU")}, made, first, selected=not baseline)
 
 
 def checkpoints(rng: Rng, rows: int, examples: int, gain: float = 0.0) -> Comparison:
@@ -65,7 +66,7 @@ def checkpoints(rng: Rng, rows: int, examples: int, gain: float = 0.0) -> Compar
         system = Ratio(np.stack([np.where(agreed, shared, own), np.ones(examples)], axis=1))
         row.add(row.label, {"accuracy": system.score})
         row.systems.append(system)
-    return Comparison("dev", "accuracy", True, made, made[0])
+    return Comparison("dev", {"accuracy": Metric("accuracy")}, made, made[0])
 
 
 def losses(rng: Rng, examples: int) -> Comparison:
@@ -77,7 +78,7 @@ def losses(rng: Rng, examples: int) -> Comparison:
         system = Ratio(np.stack([shared + rng.normal(0, tokens**0.5), tokens], axis=1))
         row.add(row.label, {"loss": system.score})
         row.systems.append(system)
-    return Comparison("dev", "loss", False, made, made[0])
+    return Comparison("dev", {"loss": LOSS}, made, made[0])
 
 
 def shows_a_verdict(table: Comparison) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from flax import linen as nn
 
 from transformer.config import load_config, with_changes
+from transformer.config.usage import unread_fields
 from transformer.data.text.packing import pad
 from transformer.models.transformer import Transformer
 from transformer.runs.metrics import read_metrics
@@ -47,7 +48,12 @@ def small_config(**changes):
 
 def small_flags(**changes):
     """The same, for the command line."""
-    fields = SMALL | dotted(changes)
+    foreign = (
+        unread_fields(small_config(**changes))
+        if {"task", "model__architecture"} & set(changes)
+        else ()
+    )
+    fields = {name: x for name, x in SMALL.items() if name not in foreign} | dotted(changes)
     return ["--config=tiny", *(f"--config.{name}={value}" for name, value in fields.items())]
 
 

@@ -1,7 +1,5 @@
 """From a run folder to a model that is ready to use."""
 
-import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,16 +8,15 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from transformer import limits
 from transformer.config import differences, validate, with_changes
-from transformer.data.tokenizers.vocabulary import Vocabulary
+from transformer.config.field import Role, has_role
+from transformer.config.validation import require_within_limits
 from transformer.errors import UserError, require
-from transformer.models.stacking import unstack_layers
-from transformer.runs import arrays
-from transformer.runs.folder import RunFolder, is_meaning, meaning
+from transformer.plugins import TASKS
+from transformer.runs.folder import RunFolder, weights_signature
+from transformer.runs.weights import read_weights, split_run
 from transformer.runtime import check_accelerator, prepare_runtime
-from transformer.tasks import find_task
-from transformer.tasks.task import Origin
+from transformer.tasks.predictor import Origin
 
 Run = str | Path
 
@@ -29,7 +26,7 @@ def load(
     checkpoint: str | int = "best",
     overrides: Mapping[str, Any] | None = None,
 ) -> Any:
-    """A run's model: a `Translator` for translation. Several runs make an ensemble.
+    """Returns a run's predictor, such as a `Translator`. Several runs make an ensemble.
 
     `checkpoint` is "best", "last", a step or "avg:N"; "RUN@last" says it for one run.
     `overrides` changes fields that leave the weights' meaning alone, such as "data.dir".
@@ -40,105 +37,54 @@ def load(
     check_accelerator()
     path, checkpoint = split_run(run, checkpoint)
     folder = RunFolder.open(path)
-    config, vocabulary = overridden(folder, overrides or {}), folder.vocabulary()
-    steps, weights = read_weights(folder, checkpoint, meaning(config, vocabulary))
-    # A counted model's arrays are 64 bits wide, and stay with NumPy.
-    params = jax.tree.map(
-        lambda x: jax.device_put(x) if x.dtype == np.float32 else x, unstack_layers(weights, list)
+    model = without_weights(folder, overrides)
+    signature = weights_signature(model.config, model.assets)
+    steps, weights = read_weights(folder, checkpoint, signature)
+    # A fitted model's arrays may be 64 bits wide, and stay with NumPy.
+    model.params = jax.tree.map(
+        lambda x: jax.device_put(x) if x.dtype == np.float32 else x, weights
     )
-    return _predictor(folder, config, vocabulary, params, steps, overrides or {})
+    model.origin = model.origin._replace(steps=steps)
+    return model
 
 
 def without_weights(folder: RunFolder, overrides: Mapping[str, Any] | None = None) -> Any:
-    """Returns a run's model with no weights, which is enough to read and check examples."""
-    config = overridden(folder, overrides or {})
-    return _predictor(folder, config, folder.vocabulary(), None, (), overrides or {})
-
-
-def _predictor(
-    folder: RunFolder,
-    config: ConfigDict,
-    vocabulary: Vocabulary,
-    params: Any,
-    steps: tuple[int, ...],
-    overrides: Mapping[str, Any],
-) -> Any:
-    record = folder.record()
+    """Returns a run's predictor with no weights, which is enough to read and check examples."""
+    config, record = overridden(folder, overrides or {}), folder.record()
     origin = Origin(
         folder.path,
-        steps,
-        record["data_hashes"],
-        record.get("parent"),
-        (*overrides,),
-        record.get("headless", False),
+        steps=(),
+        hashes=record["data_hashes"],
+        parent=record.get("parent"),
+        overridden=tuple(overrides or ()),
+        is_headless=record.get("headless", False),
     )
-    predictor = find_task(config.task).predictor(config, vocabulary, params, origin)
-    predictor.corpus = folder.corpus()
-    return predictor
+    task = TASKS[config.task]
+    assets = task.load_assets(folder.path)
+    return task.predictor(config, assets, None, origin, corpus=folder.corpus())
 
 
 def overridden(folder: RunFolder, overrides: Mapping[str, Any]) -> ConfigDict:
-    """A run's config, with changes that leave the meaning of its weights alone."""
+    """Returns a run's config, with changes that leave the meaning of its weights alone."""
     saved = folder.config()
     config = with_changes(saved, overrides)
     changed = differences(saved, config)
     for name, (trained, _) in changed.items():
         require(
-            not is_meaning(name),
+            not has_role(name, Role.SIGNED),
             f"{name} cannot be changed: the weights of {folder.path} were trained with "
             f"{trained!r}. Leave it out, or train another run.",
         )
     validate(config)
-    limits.require_fields_within({name: new for name, (_, new) in changed.items()})
+    require_within_limits({name: new for name, (_, new) in changed.items()})
     return config
-
-
-def split_run(run: Run, checkpoint: str | int = "best") -> tuple[Path, str | int]:
-    """The folder and the checkpoint of RUN or RUN@CHECKPOINT. A folder's name may hold an @."""
-    named = re.fullmatch(r"(.+)@([^@/]+)", str(run))
-    return (
-        (Path(named[1]), named[2]) if named and not Path(run).exists() else (Path(run), checkpoint)
-    )
-
-
-def read_weights(
-    folder: RunFolder, checkpoint: str | int, expected: Mapping[str, Any]
-) -> tuple[tuple[int, ...], Any]:
-    """The steps that `checkpoint` stands for, and the mean of their weights, layers stacked."""
-    while True:
-        before = folder.checkpoints.steps()
-        try:
-            steps = tuple(folder.checkpoints.choose(checkpoint))
-            return steps, _mean(folder, steps, expected)
-        except (UserError, OSError, ValueError):
-            # A trainer may have pruned a checkpoint as it was being read. If so, choose again.
-            if set(before) <= set(folder.checkpoints.steps()):
-                raise
-
-
-def _mean(folder: RunFolder, steps: Sequence[int], expected: Mapping[str, Any]) -> Any:
-    total = None
-    for step in steps:
-        folder.checkpoints.verify(step, "weights")
-        folder.check_meaning(folder.checkpoints.notes(step).meaning, expected)
-        weights = arrays.restore_to_host(folder.checkpoints.folder(step) / "weights")
-        if len(steps) == 1:
-            return weights
-        wide = jax.tree.map(lambda x: x.astype(np.float64), weights)
-        total = wide if total is None else jax.tree.map(np.add, total, wide)
-    return jax.tree.map(lambda x: (x / len(steps)).astype(np.float32), total)
 
 
 def _ensemble(members: Sequence[Any]) -> Any:
     require(bool(members), "Name at least one run.")
     first, *others = members
-    for other in others:
-        pair = f"{first.origin.folder} and {other.origin.folder} cannot be an ensemble"
-        translate = hasattr(first, "translate") and hasattr(other, "translate")
-        require(translate, f"{pair}: only translation runs can.")
-        same = first.vocabulary.fingerprint == other.vocabulary.fingerprint
-        require(same, f"{pair}: their vocabularies differ. Train both on the same data settings.")
-        for name in "source_lang", "target_lang", "source_prefix":
-            same = first.config.data[name] == other.config.data[name]
-            require(same, f"{pair}: data.{name} differs.")
-    return dataclasses.replace(first, others=others) if others else first
+    try:
+        return first.ensemble(others) if others else first
+    except UserError as error:
+        runs = " and ".join(str(member.origin.folder) for member in members)
+        raise UserError(f"{runs} cannot be an ensemble: {error}") from None

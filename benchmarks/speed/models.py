@@ -8,10 +8,10 @@ from benchmarks.speed import corpus
 from benchmarks.speed.works import DECODING_BATCHES, EVEN
 from transformer.data.records.lines import read_lines
 from transformer.interop.exports import export_ctranslate2, export_huggingface
+from transformer.plugins import TASKS
 from transformer.runs.creation import write_finished_run
 from transformer.runs.folder import RunFolder
-from transformer.tasks import find_task
-from transformer.training.initial import initial_params
+from transformer.training.parameters import initial_params
 from transformer.training.resolve import resolved
 
 
@@ -19,7 +19,7 @@ def prepare_even(folder: Path, size: str) -> None:
     """A model with random weights, which never ends a sentence before its limit."""
     config = resolved(corpus.config_for(size))
     config.decode.extra_length = 0
-    examples, task = corpus.examples(config, "real"), find_task("translation")
+    examples, task = corpus.examples(config, "real"), TASKS["translation"]
     vocabulary = examples.vocabulary
     objective: Any = task.objective(config, vocabulary)
     params = initial_params(objective, 0)

@@ -14,7 +14,7 @@ from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import beam_search
 from transformer.tasks.likelihood import log_probs
 from transformer.tasks.next_token import NextToken
-from transformer.tasks.translation.model import build_model
+from transformer.tasks.translation.objective import build_model
 
 every_form = pytest.mark.parametrize(("cell", "attends"), [("lstm", True), ("gru", False)])
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from transformer.config.defaults import default_config
+from transformer.config import default_config
 from transformer.console import log
 from transformer.data.corpora.named import resolve
 

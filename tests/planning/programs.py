@@ -16,7 +16,7 @@ from transformer.decoding.strategies import beam_search
 from transformer.devices import lowering_platforms
 from transformer.planning.plan import setup_for
 from transformer.tasks.next_token import NextToken
-from transformer.tasks.translation.model import build_model
+from transformer.tasks.translation.objective import build_model
 from transformer.training.mesh import AXES, AXIS_TYPES
 
 SHALLOW = {"model__encoder_layers": 1, "model__decoder_layers": 1}

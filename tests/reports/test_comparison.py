@@ -9,6 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from transformer.display import tables
+from transformer.metrics import LOSS
 from transformer.metrics.scores import Ratio
 from transformer.reports import plots
 from transformer.reports.verdicts import Comparison, Row
@@ -27,7 +28,7 @@ def row(label, losses, **fields):
 
 
 def compared(*rows):
-    return Comparison("dev", "loss", False, list(rows), rows[0])
+    return Comparison("dev", {"loss": LOSS}, list(rows), rows[0])
 
 
 def verdicts(*rows):
@@ -71,14 +72,14 @@ def test_too_few_examples_get_no_verdict_and_no_interval():
 @pytest.mark.parametrize(("second", "role"), [(1.02, "reference"), (2.0, "best")])
 def test_the_first_row_is_called_best_only_if_it_beats_every_other(second, role):
     rows = [row(str(x), [x, x + 0.1, x + 0.2]) for x in (1.0, second, 3.0)]
-    table = Comparison("dev", "loss", False, rows, rows[0], selected=True)
+    table = Comparison("dev", {"loss": LOSS}, rows, rows[0], selected=True)
     assert table.results[0]["verdict"] == role and table.results[2]["verdict"] == "worse"
     assert ("not shown to be the best" in str(table)) == (role != "best")
 
 
 def test_seeds_that_a_search_chose_by_their_scores_give_no_verdict():
     rows = [row("a", [1.0, 1.01]), row("b", [2.0, 2.01])]
-    table = Comparison("dev", "loss", False, rows, rows[0], selected=True, adaptive=True)
+    table = Comparison("dev", {"loss": LOSS}, rows, rows[0], selected=True, adaptive=True)
     assert [result["verdict"] for result in table.results] == ["reference", "needs seeds"]
 
 

@@ -13,6 +13,7 @@ from transformer import UserError
 from transformer.config import flatten, load_config, with_changes
 from transformer.config.files import PRESETS
 from transformer.config.tasks import TASKS
+from transformer.config.usage import unread_fields
 from transformer.data.tokenizers.symbols import count_symbols
 from transformer.ops import DropoutRng
 from transformer.sweeps import Adaptive, Uniform, draws, grid, seeds, variants
@@ -20,7 +21,6 @@ from transformer.sweeps.files import load_sweep
 from transformer.sweeps.running import listing
 from transformer.sweeps.trials import plan
 from transformer.tasks import find_task
-from transformer.tasks.usage import unread_fields
 
 LM = {"task": "language_model", "data.corpus": "ptb"}
 NGRAM, LSTM = LM | {"model.architecture": "ngram"}, {"model.architecture": "lstm"}

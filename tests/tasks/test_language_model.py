@@ -17,7 +17,7 @@ from transformer.data.tokenizers.symbols import count_symbols
 from transformer.errors import UserError
 from transformer.tasks.language_model import TASK
 from transformer.tasks.language_model.detokenize import spelt
-from transformer.tasks.language_model.model import NextInText, build_model
+from transformer.tasks.language_model.objective import NextInText, build_model
 from transformer.training.layout import count_parameters, parameter_axes
 
 VERSE = ["the cat sat on the mat", "", "a naïve dog dug"]

@@ -39,7 +39,7 @@ def add_run(parser: argparse.ArgumentParser, nargs: str | None = None) -> None:
 
 
 def load_run(args: argparse.Namespace, ability: str, command: str | None = None) -> Any:
-    """The model of the RUN arguments, which must have the method `ability`."""
+    """Returns the model of the RUN arguments, which must have the method `ability`."""
     from transformer.loading import load
 
     model = load(args.run, args.checkpoint, args.overrides)

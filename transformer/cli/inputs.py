@@ -21,7 +21,7 @@ from transformer.data.records.tables import Example
 from transformer.errors import require
 
 if TYPE_CHECKING:
-    from transformer.tasks.task import Predictor
+    from transformer.tasks.text_predictor import TextPredictor
 
 
 def is_typed(args: argparse.Namespace) -> bool:
@@ -30,7 +30,7 @@ def is_typed(args: argparse.Namespace) -> bool:
 
 
 def read_inputs(
-    args: argparse.Namespace, model: "Predictor", columns_of: Callable[[ConfigDict], Columns]
+    args: argparse.Namespace, model: "TextPredictor", columns_of: Callable[[ConfigDict], Columns]
 ) -> Iterator[Example]:
     """Yields the one text, or the two, of each line or record. `columns_of` is the task's."""
     data = model.data_settings(str(args.input or "standard input"))

@@ -8,7 +8,9 @@ import os
 import pkgutil
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
+from transformer import plugins
 from transformer.cli import commands
 from transformer.cli.arguments import split_overrides
 from transformer.errors import UserError
@@ -19,6 +21,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         argv, overrides = split_overrides(sys.argv[1:] if argv is None else argv)
         args = _parser().parse_args(argv, argparse.Namespace(overrides=overrides))
+        if args.plugin:
+            plugins.search_also(Path.cwd())
+        for module in args.plugin:
+            plugins.load(module)
         args.command.run(args)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -53,4 +59,11 @@ def _parser() -> argparse.ArgumentParser:
         )
         subparser.set_defaults(command=command)
         command.add_arguments(subparser)
+        subparser.add_argument(
+            "--plugin",
+            action="append",
+            default=[],
+            metavar="MODULE",
+            help="import a module of yours that registers a task, a layer or the like; repeatable",
+        )
     return parser

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from transformer.config.tasks import TASKS
+from transformer.plugins import TASKS
 
 
 def derived_sizes(config: ConfigDict) -> dict[str, int]:
@@ -16,12 +16,12 @@ def derived_sizes(config: ConfigDict) -> dict[str, int]:
 
 
 def stack_depths(config: ConfigDict) -> dict[str, int]:
-    """The number of layers in each stack that the task has."""
+    """Returns the number of layers in each stack that the task has."""
     return {stack: config.model[f"{stack}_layers"] for stack in TASKS[config.task].stacks}
 
 
 def attention_layers(config: ConfigDict) -> int:
-    """The number of multi-head attentions. A translator's decoder has two in each layer."""
+    """Returns the number of multi-head attentions. A decoder behind an encoder has two a layer."""
     if config.model.architecture != "transformer":
         return 0
     depths = stack_depths(config)

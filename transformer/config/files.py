@@ -10,8 +10,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from transformer.config.defaults import default_config
-from transformer.config.fields import no_such_field
+from transformer import plugins
+from transformer.config.access import default_config, no_such_field
 from transformer.errors import UserError, nearest
 
 _PACKAGE = Path(__file__).parent.parent
@@ -20,7 +20,7 @@ PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.
 
 
 def find_config(name: str | Path) -> Path:
-    """The file that a path, or a preset's name such as "tiny", stands for."""
+    """Returns the file that a path, or a preset's name such as "tiny", stands for."""
     presets = [path.relative_to(PRESETS).with_suffix("") for path in PRESETS.rglob("*.py")]
     preset = str(name).removeprefix("configs/").removesuffix(".py")
     if Path(name).is_file():
@@ -34,6 +34,7 @@ def find_config(name: str | Path) -> Path:
 def call_config(name: str | Path, function: str) -> Any:
     """Runs a config file and returns what its `function()` gives."""
     path = find_config(name)
+    plugins.search_also(path.parent, Path.cwd())  # Where the plug-ins that it imports may lie.
     with _blamed_on(path):
         definitions = runpy.run_path(str(path))
         if function not in definitions:
@@ -42,7 +43,7 @@ def call_config(name: str | Path, function: str) -> Any:
 
 
 def load_config(name: str | Path) -> ConfigDict:
-    """The config of a file or a preset."""
+    """Returns the config of a file or a preset."""
     config = call_config(name, "get_config")
     if not isinstance(config, ConfigDict):
         raise UserError(f"get_config() in {name} must return the config.")
@@ -51,7 +52,7 @@ def load_config(name: str | Path) -> ConfigDict:
 
 @contextlib.contextmanager
 def _blamed_on(path: Path) -> Iterator[None]:
-    """A config is the user's code, so what it raises is theirs to mend."""
+    """Turns what a config file raises into a message, since it is the user's to mend."""
     try:
         yield
     except UserError:

@@ -2,53 +2,16 @@
 
 import codecs
 import math
+from collections.abc import Mapping
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from transformer import limits
-from transformer.config.defaults import default_config
+from transformer.config.access import flatten
 from transformer.config.derived import derived_sizes
-from transformer.config.fields import flatten
-from transformer.config.tasks import TASKS
 from transformer.errors import UserError, nearest, require
-
-BASELINES = dict.fromkeys(name for kind in TASKS.values() for name in kind.baselines)
-CHOICES = {
-    "task": tuple(TASKS),
-    "data.tokenizer": ("bpe", "characters", "words", "imported"),
-    "data.format": ("text", "tsv", "csv", "jsonl", "parquet"),
-    "data.bleu_tokenizer": ("13a", "intl", "zh", "char", "none"),
-    "model.architecture": ("transformer", *BASELINES),
-    "model.smoothing": ("none", "add_k", "kneser_ney"),
-    "model.norm": ("post", "pre"),
-    "model.norm_kind": ("layer", "rms"),
-    "model.positions": ("sinusoidal", "sinusoidal_halves", "learned", "rotary", "relative"),
-    "model.activation": ("relu", "gelu", "gelu_tanh", "swish"),
-    "model.dtype": ("auto", "float32", "bfloat16"),
-    "model.kernels": ("auto", "hopper", "plain"),
-    "optimizer.name": ("adam", "adamw", "muon"),
-    "optimizer.schedule": ("inverse_sqrt", "linear", "cosine", "constant"),
-}
-# Every other number must be above zero.
-FRACTIONS = {
-    "model.dropout",
-    "model.attention_dropout",
-    "optimizer.beta1",
-    "optimizer.beta2",
-    "train.label_smoothing",
-    "train.ema_decay",
-    "train.mask_rate",
-}
-SHARES = {"data.max_lost", "data.max_overlap", "data.max_unknown"}
-MAY_BE_ZERO = {
-    "seed",
-    "optimizer.warmup_steps",
-    "optimizer.weight_decay",
-    "optimizer.clip_norm",
-    "train.rdrop",
-    "train.profile_steps",
-    "decode.length_penalty",
-}
+from transformer.plugins import FIELDS, TASKS
 
 
 def validate(config: ConfigDict, *, sizes: bool = True) -> None:
@@ -56,47 +19,35 @@ def validate(config: ConfigDict, *, sizes: bool = True) -> None:
 
     The limits on `sizes` do not bind a run of format version 1, which began without them.
     """
-    fields = flatten(config)
-    for name, default in flatten(default_config()).items():
-        _check_field(name, fields.get(name), optional=default is None)
+    values = flatten(config)
+    for name, field in FIELDS.items():
+        field.check(name, values.get(name, field.value))
     if sizes and config.data.reader_version > 1:
-        limits.require_fields_within(fields)
+        require_within_limits(values)
     _check_architecture(config)
     _check_together(config)
+    TASKS[config.task].check(config)
 
 
-def _check_field(name: str, value: object, *, optional: bool) -> None:
-    if value is None:
-        require(optional, f"{name} must be set.")
-    elif name in CHOICES:
-        hint = nearest(str(value), CHOICES[name])
-        require(value in CHOICES[name], f"{name} cannot be {value!r}. {hint}")
-    elif isinstance(value, bool) or not isinstance(value, int | float):
-        return
-    elif name in FRACTIONS:
-        require(0 <= value < 1, f"{name} must be at least 0 and below 1, not {value}.")
-    elif name in SHARES:
-        require(0 <= value <= 1, f"{name} is a share, so it must be from 0 to 1, not {value}.")
-    elif name == "decode.extra_length":
-        require(value >= 0, f"{name} must be at least 0, not {value}.")
-    elif name in MAY_BE_ZERO:
-        require(0 <= value < 2**31, f"{name} must be at least 0 and below 2^31, not {value}.")
-    elif (name, value) != ("mesh.data", -1):
-        require(0 < value < math.inf, f"{name} must be above 0, not {value}.")
+def require_within_limits(values: Mapping[str, Any]) -> None:
+    """Raises a UserError for the first of these fields, by dotted name, that is above its limit."""
+    for name, field in FIELDS.items():
+        if limit := getattr(field.valid, "limit", None):
+            limits.require_within(name, values.get(name) or 0, limit)
 
 
 def _check_architecture(config: ConfigDict) -> None:
-    model = config.model
-    if tasks := [name for name, kind in TASKS.items() if model.architecture in kind.baselines]:
-        require(
-            config.task in tasks,
+    model, own = config.model, TASKS[config.task].architectures
+    if model.architecture not in own:
+        tasks = [name for name in TASKS if model.architecture in TASKS[name].architectures]
+        raise UserError(
             f"model.architecture={model.architecture} is for {' and '.join(tasks)}, not for "
-            f"{config.task}. Change it, or the task.",
+            f"{config.task}. Change it, or the task."
+            if tasks
+            else f"model.architecture cannot be {model.architecture!r}. "
+            + nearest(model.architecture, own)
         )
-        require(
-            model.architecture != "bengio" or 2 <= model.order <= config.data.max_length + 1,
-            f"Bengio's model needs a model.order from 2 to data.max_length + 1, not {model.order}.",
-        )
+    if model.architecture != "transformer":
         return
     require(
         model.d_model % model.num_heads == 0 or bool(model.d_key and model.d_value),
@@ -115,11 +66,6 @@ def _check_architecture(config: ConfigDict) -> None:
 
 def _check_together(config: ConfigDict) -> None:
     data, model, optimizer, train = config.data, config.model, config.optimizer, config.train
-    require(
-        data.min_context <= data.max_length,
-        f"data.min_context ({data.min_context}) is above data.max_length ({data.max_length}). "
-        "Lower the first.",
-    )
     require(
         derived_sizes(config)["max_positions"] >= data.max_length,
         f"data.max_length ({data.max_length}) is above model.max_positions "
@@ -143,7 +89,6 @@ def _check_together(config: ConfigDict) -> None:
         train.rdrop == 0 or model.dropout + model.attention_dropout > 0,
         "train.rdrop compares two dropout passes, so it needs model.dropout above 0.",
     )
-    require(config.decode.length_penalty <= 10, "decode.length_penalty must be at most 10.")
     try:
         codecs.lookup(data.encoding)
     except LookupError:

@@ -40,6 +40,10 @@ class Prepared:
     corpus: CorpusProfile
     dev_overlap: float | None
 
+    @property
+    def assets(self) -> Vocabulary:
+        return self.vocabulary
+
 
 def resolve(data: ConfigDict) -> None:
     """Makes paths absolute, and takes from the training files what is unset of labels and pairs."""

@@ -44,6 +44,10 @@ class Prepared:
     corpus: CorpusProfile
     dev_overlap: float | None
 
+    @property
+    def assets(self) -> Vocabulary:
+        return self.vocabulary
+
 
 @dataclasses.dataclass(frozen=True)
 class Survey:

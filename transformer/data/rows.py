@@ -24,6 +24,14 @@ class Typed(NamedTuple):
     types: Any  # 0 in the first text of a pair, and 1 in the second.
 
 
+class Answers(NamedTuple):
+    """What an encoder is asked of its rows. Each array is [rows, answers]."""
+
+    places: Any  # Where in the row each answer is read off.
+    labels: Any  # The class or the token that is wanted there.
+    is_real: Any  # False where a row has fewer answers than it has room for.
+
+
 class Rows(Protocol):
     """A training set: numbered rows of one shape."""
 

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from transformer import limits
+from transformer.config.validation import require_within_limits
 from transformer.data.text.packing import pad
 from transformer.decoding import shapes
 from transformer.decoding.continuous_batch import ContinuousBatch, Found, Outcomes, Request
@@ -80,7 +81,7 @@ class Scheduler:
         for source, limit, _ in requests:
             limits.require_searchable(self.search.strategy.beams, len(source))
             if limit > limits.INT32:  # A run of format version 1 is not held to the field's limit.
-                limits.require_fields_within({"decode.extra_length": limit - len(source)})
+                require_within_limits({"decode.extra_length": limit - len(source)})
 
     @property
     def _sizes(self) -> Sizes:

@@ -49,8 +49,8 @@ class Attention(nn.Module):
             [q], from_source = project(x, query), partial(project, view.source, key, value)
             k, v = from_source() if view.cursor is None else cache.held(self, from_source)
 
-        if self.is_mutable_collection("intermediates"):
-            self.sow("intermediates", "weights", ops.attention_weights(q, k, view.mask, view.bias))
+        if self.is_mutable_collection("attention"):
+            self.sow("attention", "weights", ops.attention_weights(q, k, view.mask, view.bias))
         rng = ops.fold_in(rng, self.path)
         heads = ops.attention(q, k, v, view.mask, view.bias, c.attention_dropout, rng, c.kernels)
         return self._output(heads)

@@ -1,36 +1,17 @@
 """The model's own view of the config: frozen, so that it can key a compiled program."""
 
-import dataclasses
+import types
+from typing import Any
 
 
-@dataclasses.dataclass(frozen=True)
-class ModelConfig:
-    """The `model` group of `transformer.config.default_config`, which explains each field."""
+class ModelConfig(types.SimpleNamespace):
+    """`vocab_size`, and every field of the config's `model` group, a plug-in's included."""
 
-    vocab_size: int
-    d_model: int
-    d_ff: int
-    num_heads: int
-    d_key: int
-    d_value: int
-    encoder_layers: int
-    decoder_layers: int
-    dropout: float
-    attention_dropout: float
-    norm: str
-    norm_kind: str
-    norm_epsilon: float
-    positions: str
-    max_positions: int
-    activation: str
-    gated: bool
-    tie_embeddings: bool
-    scale_embeddings: bool
-    embedding_norm: bool
-    token_types: bool
-    attention_bias: bool
-    feed_forward_bias: bool
-    output_bias: bool
-    dtype: str
-    kernels: str
-    remat: bool
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(vars(self).items()))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"A ModelConfig is frozen. Use replace({name}=...).")
+
+    def replace(self, **changes: Any) -> "ModelConfig":
+        return ModelConfig(**vars(self) | changes)

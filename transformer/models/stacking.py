@@ -1,6 +1,7 @@
 """Parameters with a stack's layers in one array each, as training and checkpoints hold them.
 
-The optimiser then runs a few large operations instead of hundreds of small ones.
+The optimiser then runs a few large operations instead of hundreds of small ones. The layers of a
+stack in which they differ stay apart.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,18 +10,25 @@ from typing import Any
 import jax
 
 
-def stack_layers(tree: Any, stack: Callable[[Sequence[Any]], Any]) -> Any:
-    """Replaces each run of "layer_0", "layer_1", ... with "layers"."""
+def stack_layers(tree: Any, stack: Callable[[Sequence[Any]], Any], kinds: Any = None) -> Any:
+    """Replaces each run of "layer_0", "layer_1", ... that are all alike with "layers".
+
+    Layers are alike where their parts of `kinds` are equal. By default, that holds the shapes.
+    """
     if not isinstance(tree, dict):
         return tree
-    layers = [tree[name] for i in range(len(tree)) if (name := f"layer_{i}") in tree]
-    numbered = {f"layer_{i}" for i in range(len(layers))}
-    rest = {name: stack_layers(x, stack) for name, x in tree.items() if name not in numbered}
+    kinds = jax.tree.map(lambda x: x.shape, tree) if kinds is None else kinds
+    names = [name for i in range(len(tree)) if (name := f"layer_{i}") in tree]
+    are_numbered = names == [f"layer_{i}" for i in range(len(names))]
+    if not are_numbered or any(kinds[name] != kinds[names[0]] for name in names):
+        names = []
+    rest = {key: stack_layers(x, stack, kinds[key]) for key, x in tree.items() if key not in names}
+    layers = [tree[name] for name in names]
     return rest | ({"layers": jax.tree.map(lambda *xs: stack(xs), *layers)} if layers else {})
 
 
 def unstack_layers(tree: Any, unstack: Callable[[Any], Sequence[Any]]) -> Any:
-    """The inverse: the parameters that the modules take."""
+    """Returns the parameters as the modules take them, with each layer apart."""
     if not isinstance(tree, dict):
         return tree
     rest = {name: unstack_layers(x, unstack) for name, x in tree.items() if name != "layers"}

@@ -9,16 +9,13 @@ from transformer.cards import peak_flops
 from transformer.config.derived import stack_depths
 from transformer.console import log
 from transformer.errors import require
+from transformer.models.weights import count_parameters
 from transformer.planning.described import Hardware
 from transformer.planning.remedies import changed_fields, find_remedy
 from transformer.planning.setup import Setup
 from transformer.runtime import has_cuda_plugin
-from transformer.tasks.answers import Answers
-from transformer.tasks.masked_lm.masking import Masking
-from transformer.training.layout import count_parameters
 from transformer.training.loader import batch_shape, batch_shards
 from transformer.training.resolve import resolved
-from transformer.training.throughput import training_flops
 
 MOST_LAYERS = 256  # Each is traced and compiled, so more would take many minutes.
 
@@ -26,7 +23,7 @@ MOST_LAYERS = 256  # Each is traced and compiled, so more would take many minute
 def plan(
     config: ConfigDict, hardware: str, share_of_peak: float = 0.3, *, estimate: bool = False
 ) -> dict[str, Any]:
-    """What training this config on hardware such as "h100x8" would need.
+    """Returns what training this config on hardware such as "h100x8" would need.
 
     The memory is XLA's figure where the `cuda` extra is installed and no `estimate` is asked for.
     """
@@ -36,18 +33,17 @@ def plan(
     )
     setup = setup_for(config, hardware)
     config, trainer = setup.config, setup.trainer
-    if (
-        config.data.tokenizer in ("characters", "words")
-        and setup.vocabulary.size == config.data.vocab_size
-    ):
+    vocab_size = getattr(setup.vocabulary, "size", 0)
+    if config.data.tokenizer in ("characters", "words") and vocab_size == config.data.vocab_size:
         log.warning(
-            f"These figures are for {setup.vocabulary.size:,} {config.data.tokenizer}. If the text "
+            f"These figures are for {vocab_size:,} {config.data.tokenizer}. If the text "
             "has fewer, they are too high: set data.vocab_size to the number."
         )
     compiled = not estimate and _compiles(setup)
     tokens = config.train.steps * config.train.batch_tokens
-    flops = training_flops(config, trainer.axes, tokens, tokens * _predicted_share(setup))
-    peak = trainer.mesh.size * (peak_flops(setup.hardware.card.kind, trainer.recipe.dtype) or 0)
+    predictions = tokens * trainer.objective.predictions_per_token
+    flops = trainer.objective.flops(config, trainer.specs, tokens, predictions)
+    peak = trainer.mesh.size * (peak_flops(setup.hardware.card.kind, trainer.spec.dtype) or 0)
     rows, shards = config.train.batch_tokens // config.data.max_length, batch_shards(trainer.mesh)
     if rows < shards:
         peak *= rows / shards
@@ -61,9 +57,9 @@ def plan(
         "hardware": str(setup.hardware),
         "card": setup.hardware.card.kind,
         "mesh": dict(trainer.mesh.shape),
-        "dtype": trainer.recipe.dtype,
-        "vocab_size": setup.vocabulary.size,
-        "parameters": count_parameters(trainer.axes),
+        "dtype": trainer.spec.dtype,
+        "vocab_size": vocab_size,
+        "parameters": count_parameters(trainer.specs),
         "tokens": tokens,
         "flops": float(flops),
         "micro_batch_tokens": setup.micro_batch_tokens,
@@ -93,14 +89,6 @@ def setup_for(config: ConfigDict, hardware: str) -> Setup:
     layers = sum(stack_depths(config).values())
     require(layers <= MOST_LAYERS, f"A plan takes at most {MOST_LAYERS} layers, not {layers:,}.")
     return Setup(config, cards)
-
-
-def _predicted_share(setup: Setup) -> float:
-    """Returns the predictions for each token. A classifier is taken to read one text a row."""
-    objective = setup.trainer.objective
-    if isinstance(objective, Masking):
-        return objective.rate
-    return 1 / setup.config.data.max_length if isinstance(objective, Answers) else 1
 
 
 def _compiles(setup: Setup) -> bool:

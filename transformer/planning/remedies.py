@@ -6,9 +6,9 @@ from typing import Any
 
 from transformer.cards import CARDS
 from transformer.config import differences, with_changes
+from transformer.models.weights import count_parameters
 from transformer.planning.described import MOST_DEVICES, PER_HOST, Hardware
 from transformer.planning.setup import Setup
-from transformer.training.layout import count_parameters
 
 MOST_COMPILED = 3  # Candidates are sifted by the estimate, and so many may then be compiled.
 
@@ -48,7 +48,7 @@ def _candidates(setup: Setup) -> Iterator[Setup]:
     larger = [Hardware(name, n) for n in sorted({count, max(count, PER_HOST)}) for name in names]
     layouts = [(setup.hardware, *split) for split in splits]
     layouts += [(hardware, hardware.count, 1) for hardware in (*more, *larger)]
-    weights = 4 * count_parameters(setup.trainer.axes)
+    weights = 4 * count_parameters(setup.trainer.specs)
     for hardware, fsdp, tensor in layouts:
         # Evaluation holds the whole weights on one card, on any mesh.
         if hardware.count <= MOST_DEVICES and weights < hardware.card.memory:

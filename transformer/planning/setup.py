@@ -13,12 +13,12 @@ from transformer.data.corpora.text_corpora import VOCABULARY_SIZES
 from transformer.devices import current_device
 from transformer.errors import require
 from transformer.planning.described import Hardware, compiled_bytes
-from transformer.tasks import find_task
-from transformer.tasks.task import Fitted
+from transformer.plugins import TASKS
+from transformer.tasks.objective import Fitted
 from transformer.training import memory, warm_start
 from transformer.training.loader import abstract_batch
 from transformer.training.mesh import AnyMesh
-from transformer.training.optimizer import Hyperparameters, OptimizerSpec
+from transformer.training.optimizer import OptimizerSpec, hyperparameters
 from transformer.training.step import Trainer
 
 
@@ -33,7 +33,7 @@ class Setup:
     def vocabulary(self) -> Any:
         """The parent's, or a stand-in of the size that the corpus is known or allowed to fill."""
         if self.config.train.init_from:
-            return warm_start.parent(self.config).vocabulary()
+            return warm_start.parent(self.config).assets()
         data = self.config.data
         known = None if data.train else VOCABULARY_SIZES.get((data.corpus, data.tokenizer))
         size = min(data.vocab_size, known or data.vocab_size)
@@ -45,8 +45,7 @@ class Setup:
 
     @functools.cached_property
     def micro_batch_tokens(self) -> int:
-        given = self.config.train.micro_batch_tokens
-        return given or memory.default_micro_batch(self.config, self.trainer)
+        return memory.micro_batch_tokens(self.config, self.trainer)
 
     @property
     def available_bytes(self) -> int:
@@ -79,17 +78,17 @@ class Setup:
 
     def trainer_on(self, mesh: AnyMesh) -> Trainer:
         with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
-            objective: Any = find_task(self.config.task).objective(self.config, self.vocabulary)
-            recipe = OptimizerSpec.of(self.config)
+            objective: Any = TASKS[self.config.task].objective(self.config, self.vocabulary)
+            spec = OptimizerSpec.of(self.config)
         require(
             not isinstance(objective, Fitted),
             f"model.architecture={self.config.model.architecture} is counted on the CPU, so there "
             "is nothing to plan.",
         )
-        return Trainer(objective, recipe, mesh)
+        return Trainer(objective, spec, mesh)
 
     def lower_step(self, mesh: AnyMesh) -> jax.stages.Lowered:
-        """The very step that training would compile on this mesh."""
+        """Returns the very step that training would compile on this mesh."""
         trainer = self.trainer_on(mesh)
         batch = abstract_batch(trainer.objective, self.config, mesh, self.micro_batch_tokens)
-        return trainer.lower(batch, Hyperparameters.of(self.config))
+        return trainer.lower(batch, hyperparameters(self.config))

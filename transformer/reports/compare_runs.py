@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,26 +13,20 @@ from ml_collections import ConfigDict
 
 from transformer import files
 from transformer.config import differences
+from transformer.config.field import Role, has_role
+from transformer.config.usage import unread_fields
 from transformer.console import log
 from transformer.display import tables
 from transformer.errors import UserError, require
-from transformer.loading import Run, load, overridden, split_run, without_weights
+from transformer.loading import Run, load, overridden, without_weights
+from transformer.plugins import TASKS
 from transformer.reports import comparability
-from transformer.reports.comparability import INCIDENTAL
-from transformer.reports.verdicts import SCORES, Comparison, History, Row
+from transformer.reports.verdicts import Comparison, History, Row
 from transformer.runs.folder import RunFolder
 from transformer.runs.metrics import read_metrics
-from transformer.tasks import find_task
+from transformer.runs.weights import split_run
 
 PICTURES = (".png", ".pdf", ".svg")
-# A run, or a copy of it, can be given other values of these without being trained anew.
-SETTINGS_OF_A_RUN = ("decode.", "data.", "model.dtype", "model.kernels", "train.steps")
-REMEDIES = {
-    "BLEU tokenisers": "Choose one for all, such as --config.data.bleu_tokenizer=13a.",
-    "values of data.prepare": "Score all alike with --config.data.prepare=true.",
-    "values of data.min_context": "Score all alike with --config.data.min_context=N.",
-    "values of data.max_length": "Score all alike with --config.data.max_length=N.",
-}
 
 
 @dataclasses.dataclass
@@ -45,12 +40,13 @@ class Entry:
 
     @functools.cached_property
     def fields(self) -> dict[str, Any]:
-        """All that sets it apart from other runs, the seed aside."""
+        """The settings that set it apart from other runs, the seed aside."""
         record = self.folder.record()
         fields = comparability.settings(self.config) | {
             "training text": record["data_hashes"].get("train", "")[:8] or None,
             "parent": _parent_name(record.get("parent")),
             "checkpoint": self.checkpoint,
+            **comparability.plugin_sources(self.folder),
         }
         return {name: value for name, value in fields.items() if name != "seed"}
 
@@ -74,7 +70,7 @@ class Entry:
         return (
             shared > 0
             and self.history[:shared] == other.history[:shared]
-            and all(x.startswith(SETTINGS_OF_A_RUN) or x in INCIDENTAL for x in changed)
+            and all(map(_needs_no_training, changed))
         )
 
 
@@ -88,7 +84,10 @@ def compare(
     """Scores the runs, and holds each row against the first. Takes runs as `load` does."""
     entries = [_entry(run, checkpoint, overrides or {}) for run in runs]
     _check(entries, split, data, overrides or {})
-    groups, task = _by_seed(entries), find_task(entries[0].config.task)
+    groups, task = _by_seed(entries), TASKS[entries[0].config.task]
+    # Unless the criterion is per token, these runs need not share a vocabulary.
+    per_token = task.metrics[task.criterion].is_per_token
+    metrics = {name: x for name, x in task.metrics.items() if per_token or not x.is_per_token}
     fields = [group[0].fields for group in groups]
     names = dict.fromkeys(name for one in fields for name in one)
     differing = [name for name in names if any(x.get(name) != fields[0].get(name) for x in fields)]
@@ -101,35 +100,29 @@ def compare(
         for entry in group:
             log.info(f"Scoring {entry.name} on {data or split}.")
             model = load(entry.folder.path, entry.checkpoint, overrides)
-            report, systems = model.scored(split, data)
+            scores = model.evaluator(split, data).scored()
+            report, system = scores.report, scores.per_example[task.criterion]
             reports[entry.name] = report
             _require_same_data(reports, data or split)  # A file may change meanwhile.
-            system = systems[task.criterion]
-            figures = {name: report[name] for name in SCORES if name in report}
-            if task.criterion != "loss" and "perplexity" in figures:
-                # Such a loss is per token, and these runs need not share a vocabulary.
-                figures = {k: x for k, x in figures.items() if k not in ("loss", "perplexity")}
-            row.add(entry.name, {task.criterion: system.score} | figures, report)
+            row.add(entry.name, {name: report[name] for name in metrics if name in report}, report)
             row.systems.append(system)
             row.trainings.add(next(x.name for x in entries if x.shares_training(entry)))
             last = int(entry.checkpoint) if entry.checkpoint.isdecimal() else math.inf
             row.histories.append([line for line in entry.history if line["step"] <= last])
     remark = f"Scored on {data or split}: {len(system.statistics):,} examples."
     if "signature" in report:
-        remark += f" BLEU is {report['signature']}"
-    remarks = [remark, *comparability.caveats([entry.config for entry in entries])]
-    if len({repr(report["preparation"]) for report in reports.values()}) > 1:
+        remark += f" {metrics[task.criterion].label} is {report['signature']}"
+    remarks = [remark, *task.caveats([entry.config for entry in entries])]
+    if len({repr(report.get("preparation")) for report in reports.values()}) > 1:
         remarks.append("Each run prepares its input as its corpus was, and these differ.")
     if "parent" in differing:
         parents = "; ".join(f"{row.label}: {row.fields['parent'] or 'none'}" for row in rows)
         remarks.append(f"The rows have different parents. {parents}.")
-    return Comparison(
-        data or split, task.criterion, task.higher_is_better, rows, rows[0], remarks=remarks
-    )
+    return Comparison(data or split, metrics, rows, rows[0], remarks=remarks)
 
 
 def differing_fields(comparison: Comparison) -> str:
-    """The settings in which the rows differ, as a table for the terminal."""
+    """Returns the settings in which the rows differ, as a table for the terminal."""
     rows = comparison.rows
     if not rows[0].fields:
         return "The configs are the same, seeds aside."
@@ -149,7 +142,7 @@ def check_picture(path: Path) -> None:
 
 
 def save_curves(comparison: Comparison, path: Path | None = None) -> Path | str | None:
-    """By default among the first run's evaluations, unless that folder is read-only."""
+    """Saves the learning curves: by default in the first run's folder, unless it is read-only."""
     from transformer.reports import plots
 
     figure, runs = plots.learning_curves(comparison), [row.runs for row in comparison.rows]
@@ -172,16 +165,18 @@ def _check(
 ) -> None:
     """Refuses what can be refused before any model is run."""
     require(bool(entries), "Name at least one run.")
-    measures = {e.name: comparability.measure(e.config, e.folder) for e in entries}
+    measures = {e.name: comparability.of_scoring(e.config, e.folder) for e in entries}
     for entry in entries:
         # Another model may have another context, but the same weights have only another measure.
-        if comparability.has_context(entry.config):
+        if "data.max_length" not in unread_fields(entry.config):
             first = next(x for x in entries if x.shares_training(entry))
             what = f"values of data.max_length for the weights of {first.name}"
             measures[entry.name][what] = entry.config.data.max_length
     if reason := comparability.mismatch(measures):
-        remedies = (text for cause, text in REMEDIES.items() if f"different {cause}" in reason)
-        remedy = next(remedies, "Evaluate each alone.")
+        field = re.search(r"\w+\.\w+", reason.rpartition(" have different ")[2])
+        remedy = (
+            f"Score all alike with --config.{field[0]}=VALUE." if field else "Evaluate each alone."
+        )
         raise UserError(f"{reason}, so their scores cannot be compared. {remedy}")
     parents = {e.name: comparability.parent_state(e.config, e.folder) for e in entries}
     if reason := comparability.mismatch(parents):
@@ -189,16 +184,18 @@ def _check(
             f"{reason}, which was trained further in between, so their scores cannot be compared. "
             "Fine-tune both from one checkpoint, with train.init_from=RUN@STEP."
         )
-    headings = {e.name: without_weights(e.folder, overrides).check(split, data) for e in entries}
-    _require_same_data(headings, data or split)
+    evaluators = {
+        e.name: without_weights(e.folder, overrides).evaluator(split, data) for e in entries
+    }
+    _require_same_data({name: x.read_checked()[1] for name, x in evaluators.items()}, data or split)
 
 
-def _require_same_data(headings: Mapping[str, Mapping[str, Any]], data: str) -> None:
+def _require_same_data(headers: Mapping[str, Mapping[str, Any]], data: str) -> None:
     """Refuses reports whose examples, as they are scored, are not the same."""
-    hashes = {name: {f"{data} data": x["data_hash"]} for name, x in headings.items()}
+    hashes = {name: {f"{data} data": x["data_hash"]} for name, x in headers.items()}
     if reason := comparability.mismatch(hashes):
         remedy = "Score all on the same files, which none was trained on, with --data SPEC."
-        if len({repr(heading["preparation"]) for heading in headings.values()}) > 1:
+        if len({repr(header.get("preparation")) for header in headers.values()}) > 1:
             remedy += (
                 " Each run prepares text as its corpus was, and these differ: "
                 "--config.data.prepare=false scores the files as they are."
@@ -220,6 +217,11 @@ def _by_seed(entries: Sequence[Entry]) -> list[list[Entry]]:
         else:
             groups.append([entry])
     return groups
+
+
+def _needs_no_training(name: str) -> bool:
+    """Whether a run, or a copy of it, can be given another value without being trained anew."""
+    return name.startswith(("decode.", "data.", "model.dtype")) or has_role(name, Role.RESUMABLE)
 
 
 def _parent_name(parent: Mapping[str, Any] | None) -> str | None:

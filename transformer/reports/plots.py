@@ -16,14 +16,14 @@ from matplotlib.lines import Line2D
 
 from transformer.display import fonts
 from transformer.metrics.seeds import spread
-from transformer.reports.verdicts import SCORES, Comparison, Row
+from transformer.reports.verdicts import Comparison, Row
 
 COLOURS = 10  # Rows past so many are drawn in grey.
 
 
 @contextlib.contextmanager
 def plain_text() -> Iterator[None]:
-    """A label is a name in any script, and two dollar signs in it are not mathematics."""
+    """Draws labels as plain text in any script, so that two dollar signs are not mathematics."""
     with matplotlib.rc_context(
         {"text.parse_math": False, "text.usetex": False, "font.family": fonts.families()}
     ):
@@ -32,10 +32,10 @@ def plain_text() -> Iterator[None]:
 
 @plain_text()
 def learning_curves(comparison: Comparison) -> Figure:
-    """A colour for each row, and a line for each of its seeds."""
+    """Draws the learning curves, with a colour for each row and a line for each of its seeds."""
     rows, criterion = comparison.rows, comparison.criterion
     titles = {"train/loss": "training loss", "dev/loss": "dev loss"}
-    titles[f"dev/{criterion}"] = f"dev {SCORES[criterion][0]}"
+    titles[f"dev/{criterion}"] = f"dev {comparison.metrics[criterion].label}"
     logged = {name for row in rows for lines in row.histories for line in lines for name in line}
     names = [name for name in titles if name in logged] or [f"dev/{criterion}"]
     figure = Figure((4 * len(names) + 2, 3.6), layout="constrained")
@@ -55,14 +55,15 @@ def learning_curves(comparison: Comparison) -> Figure:
             axes.set_yscale("log")
             _plain_log_ticks(axes.yaxis)
     labels = [row.label for row in rows[:COLOURS]]
-    labels += [f"{len(rows) - COLOURS} more"] * (len(rows) > COLOURS)
+    if len(rows) > COLOURS:
+        labels.append(f"{len(rows) - COLOURS} more")
     _legend(figure, labels)
     return figure
 
 
 @plain_text()
 def scores_by_field(comparison: Comparison) -> Figure:
-    """A panel for each field. A line joins the rows that differ in nothing else."""
+    """Draws the score against each field. A line joins the rows that differ in nothing else."""
     rows = [row for row in comparison.rows if row.runs]
     fields = list(dict.fromkeys(field for row in rows for field in row.chosen))
     count = max(len(fields), 1)
@@ -70,7 +71,7 @@ def scores_by_field(comparison: Comparison) -> Figure:
     figure = Figure((4.2 * width + 0.6, 3.4 * height), layout="constrained")
     for i, field in enumerate(fields):
         axes = figure.add_subplot(height, width, i + 1, sharey=figure.axes[0] if i else None)
-        _dress(axes, field, f"{comparison.data} {SCORES[comparison.criterion][0]}")
+        _dress(axes, field, f"{comparison.data} {comparison.metrics[comparison.criterion].label}")
         _against(axes, _lines(rows, field), field, comparison.criterion)
     return figure
 
@@ -83,7 +84,7 @@ def picture(figure: Figure, kind: str = "png") -> bytes:
 
 
 def _lines(rows: Sequence[Row], field: str) -> dict[str, list[Row]]:
-    """The rows that show a field's effect, grouped and named by their other settings."""
+    """Returns the rows that show a field's effect, grouped and named by their other settings."""
     lines: dict[tuple[Any, ...], list[Row]] = {}
     for row in rows:
         rest = tuple((name, row.fields[name]) for name in row.chosen if name != field)
@@ -125,7 +126,7 @@ def _against(axes: Axes, lines: dict[str, list[Row]], field: str, criterion: str
 
 
 def _legend(figure: Figure, labels: Sequence[str]) -> None:
-    """Outside the figure, which grows to hold it when saved, so that long names squeeze nothing."""
+    """Puts the legend outside the figure, so that long names squeeze nothing."""
     handles = [Line2D([], [], c=_colour(i)) for i in range(len(labels))]
     figure.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 0.98), frameon=False)
 

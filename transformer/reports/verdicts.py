@@ -4,24 +4,15 @@ import dataclasses
 import functools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transformer.display import tables
-from transformer.metrics import seeds, significance
+from transformer.metrics import Metric, seeds, significance
 from transformer.metrics.scores import Scored
 from transformer.metrics.significance import FEWEST_EXAMPLES, System
 
 LEVEL = 0.05
-# Each score's heading, and how it is printed.
-SCORES = {
-    "bleu": ("BLEU", ".2f"),
-    "chrf": ("chrF", ".2f"),
-    "accuracy": ("accuracy", ".2%"),
-    "macro_f1": ("macro-F1", ".2%"),
-    "loss": ("loss", ".4f"),
-    "perplexity": ("perplexity", ".2f"),
-}
 NOISE = "within noise"
 NEEDS_SEEDS, NEEDS_EXAMPLES, NOT_TESTED = "needs seeds", "too few examples", "not tested"
 REMEDIES = {
@@ -35,7 +26,7 @@ P_VALUES = {
     "p_value": "p (sentences)",
     "seed_p_value": "p (seeds)",
 }
-# What a score is tied to. Each is in a report's heading under the same name.
+# What a score is tied to. Each is in a report's header under the same name.
 ORIGIN = ("data_hash", "preparation", "parent", "steps")
 SHARES = {
     "train_overlap": "in train",
@@ -75,14 +66,17 @@ class Row:
 @dataclasses.dataclass
 class Comparison:
     data: str  # What was scored: a split or a SPEC.
-    criterion: str
-    higher_is_better: bool
+    metrics: Mapping[str, Metric]  # The first is the criterion.
     rows: list[Row]
     reference: Row | None  # None: the scores cannot be held against each other.
     role: str = "reference"  # What the table calls that row.
     remarks: list[str] = dataclasses.field(default_factory=list)
     selected: bool = False  # Whether the reference was chosen for its score.
     adaptive: bool = False  # Whether scores decided which seeds were trained, which no test allows.
+
+    @property
+    def criterion(self) -> str:
+        return next(iter(self.metrics))
 
     @functools.cached_property
     def results(self) -> list[dict[str, Any]]:
@@ -98,14 +92,14 @@ class Comparison:
         return about | {"rows": self.results, "notes": self.notes()}
 
     def render(self, style: str = "text") -> str:
-        """The table, as "text", "markdown", "latex" or "csv"."""
+        """Returns the table, as "text", "markdown", "latex" or "csv"."""
         if style == "csv":
             return tables.as_csv(list(map(_numbers, self.rows, self.results)))
         write = {"text": tables.as_text, "markdown": tables.as_markdown, "latex": tables.as_latex}
         return write[style](list(map(self._printed, self.rows, self.results)), self.notes())
 
     def notes(self) -> list[str]:
-        """What the table means, in words."""
+        """Returns what the table means, in words."""
         notes, tested = [], [r for r in self.results if r["difference"] is not None]
         if any(len(row.runs) > 1 for row in self.rows):
             notes.append("± is the standard deviation over seeds.")
@@ -207,7 +201,7 @@ class Comparison:
             return result | {"verdict": lacking[0]}
         if not needed:
             return result | {"verdict": NOT_TESTED}
-        side = "better" if (ours > theirs) == self.higher_is_better else "worse"
+        side = "better" if self.metrics[self.criterion].signed(ours - theirs) > 0 else "worse"
         return result | {"verdict": side if all(result[x] < LEVEL for x in needed) else NOISE}
 
     def _over_examples(self, ours: list[System], theirs: list[System]) -> dict[str, float]:
@@ -221,12 +215,13 @@ class Comparison:
         return found
 
     def _printed(self, row: Row, result: dict[str, Any]) -> dict[str, Any]:
-        style, count = SCORES[self.criterion][1], len(row.runs)
+        style, count = self.metrics[self.criterion].format, len(row.runs)
         cells = row.columns | {
             "seeds": f"{count} of {count + row.missing}" if row.missing else count
         }
         for name in dict.fromkeys(name for other in self.rows for name in other.scores):
-            cells[SCORES[name][0]] = mean_and_spread(name, row.scores.get(name, []))
+            metric = self.metrics[name]
+            cells[metric.label] = mean_and_spread(metric, row.scores.get(name, []))
             if name == self.criterion and result["interval"]:
                 cells["95% interval"] = " to ".join(format(x, style) for x in result["interval"])
         for name, heading in SHARES.items():
@@ -244,15 +239,15 @@ def _differ_by_luck(row: Row, reference: Row) -> bool:
     return (row.seeded or reference.seeded) and not same_runs
 
 
-def mean_and_spread(name: str, scores: Sequence[float]) -> str | None:
+def mean_and_spread(metric: Metric, scores: Sequence[float]) -> str | None:
     if not scores:
         return None
     figures = statistics.fmean(scores), seeds.spread(scores)
-    return " ± ".join(format(x, SCORES[name][1]) for x in figures if x is not None)
+    return " ± ".join(format(x, metric.format) for x in figures if x is not None)
 
 
 def _numbers(row: Row, result: dict[str, Any]) -> dict[str, Any]:
-    """One value to a cell, for a spreadsheet."""
+    """Returns a row with one value to a cell, for a spreadsheet."""
     cells = row.columns | {"seeds": len(row.runs), "seeds_missing": row.missing or None}
     for name, value in result.items():
         if name == "interval":

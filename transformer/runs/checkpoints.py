@@ -14,6 +14,7 @@ import json
 import re
 import shutil
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from transformer.console import log
 from transformer.errors import UserError, require
 
 MANIFEST = "checkpoint.json"
+NOTES = "meaning", "merit", "scheduled", "sown"  # The fields of `Notes`, as a manifest names them.
 
 
 class Damaged(UserError):
@@ -31,9 +33,10 @@ class Damaged(UserError):
 class Notes(NamedTuple):
     """What a checkpoint says about itself."""
 
-    meaning: dict[str, Any]
-    merit: float | None = None  # The dev score, negated where lower is better. None: not scored.
+    signature: dict[str, Any]  # What the weights mean: see `folder.weights_signature`.
+    signed_score: float | None = None  # On dev, negated where lower is better. None: not scored.
     scheduled: bool = True  # False: saved only as the best so far, or on being stopped.
+    sown: Mapping[str, list[float]] = {}  # The sums of what was sown since the last log.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Checkpoints:
         return self.folder(step).with_suffix(files.PARTIAL)
 
     def choose(self, which: str | int) -> list[int]:
-        """The steps that "best", "last", a step or "avg:N" stands for."""
+        """Returns the steps that "best", "last", a step or "avg:N" stands for."""
         steps, which = self.steps(), str(which)
         require(bool(steps), f"{self.path.parent} has no checkpoint yet.")
         existing = f"The steps in {self.path.parent} are {', '.join(map(str, steps))}."
@@ -73,11 +76,12 @@ class Checkpoints:
         return [int(which)]
 
     def notes(self, step: int) -> Notes:
-        return Notes(**self._manifest(step)["notes"])
+        stored = self._manifest(step)["notes"]
+        return Notes(*(stored[name] for name in NOTES if name in stored))
 
-    def best_merit(self) -> float | None:
-        merits = [notes.merit for notes in self._readable().values() if notes.merit is not None]
-        return max(merits, default=None)
+    def best_score(self) -> float | None:
+        """Returns the highest signed score, if any checkpoint was scored."""
+        return max((score for score, _ in _scored(self._readable())), default=None)
 
     def verify(self, step: int, part: str = "") -> None:
         """Raises Damaged unless each file, or each under `part`, is as it was saved."""
@@ -90,7 +94,8 @@ class Checkpoints:
         partial = self.partial(step)
         paths = sorted(path for path in partial.rglob("*") if path.is_file())
         checksums = {path.relative_to(partial).as_posix(): _checksum(path) for path in paths}
-        manifest = {"step": step, "notes": notes._asdict(), "files": checksums}
+        stored = {name: x for name, x in zip(NOTES, notes, strict=True) if x != {}}
+        manifest = {"step": step, "notes": stored, "files": checksums}
         files.write_json(partial / MANIFEST, manifest | {"checksum": _digest(manifest)})
         partial.rename(self.folder(step))
 
@@ -106,10 +111,9 @@ class Checkpoints:
         for leftover in self.path.glob(f"*{files.PARTIAL}*"):
             shutil.rmtree(leftover)
         notes = self._readable()
-        scored = sorted((one.merit, step) for step, one in notes.items() if one.merit is not None)
         damaged = set(self.steps()) - set(notes)
         is_damaged = functools.cache(self._is_damaged)
-        for worst_first in list(notes), [step for _, step in scored]:
+        for worst_first in list(notes), [step for _, step in _scored(notes)]:
             damaged.update(itertools.takewhile(is_damaged, reversed(worst_first)))
         require(
             not damaged or len(damaged) < len(self.steps()),
@@ -155,9 +159,12 @@ class Checkpoints:
 
 
 def _best(notes: dict[int, Notes]) -> int | None:
-    """Among equals, the latest."""
-    scored = [(one.merit, step) for step, one in notes.items() if one.merit is not None]
-    return max(scored)[1] if scored else None
+    return next((step for _, step in reversed(_scored(notes))), None)
+
+
+def _scored(notes: dict[int, Notes]) -> list[tuple[float, int]]:
+    """Returns each score with its step, worst first. Among equals, the latest is the best."""
+    return sorted((x.signed_score, step) for step, x in notes.items() if x.signed_score is not None)
 
 
 def _digest(manifest: dict[str, Any]) -> int:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import fnmatch
 import io
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,42 +11,22 @@ import filelock
 import numpy as np
 from ml_collections import ConfigDict
 
-from transformer import files
+from transformer import files, plugins
 from transformer.config import differences, flatten, from_dict, validate
+from transformer.config.field import Role, has_role
 from transformer.data.profile import CorpusProfile
 from transformer.data.text.preparation import Preparation
-from transformer.data.tokenizers.vocabulary import LOADERS, Vocabulary, load_vocabulary
+from transformer.data.tokenizers.vocabulary import LOADERS
 from transformer.errors import RunBusy, UserError, require
 from transformer.paths import local_path
 from transformer.runs import migration
 from transformer.runs.checkpoints import MANIFEST, Checkpoints
+from transformer.runs.provenance import provenance
 
 FORMAT_VERSION = 2
 SEEN = "training_hashes.npy"
 LOCK = ".lock"
-# What may differ when a run resumes. The data's paths may, because its hashes may not.
-FREE_TO_CHANGE = (
-    "mesh.*",
-    "data.dir",
-    "data.train",
-    "data.dev",
-    "data.test",
-    "data.encoding",
-    "data.format",
-    "data.max_lost",
-    "data.max_overlap",
-    "data.max_unknown",
-    "model.kernels",
-    "model.remat",
-    "train.*_every",
-    "train.keep_checkpoints",
-    "train.micro_batch_tokens",
-    "train.profile_steps",
-    "train.steps",
-)
-# With the architecture and the vocabulary, these say what a checkpoint's arrays mean.
-MEANING = ("task", "data.source_lang", "data.target_lang", "data.labels")
-NOT_ARCHITECTURE = ("model.dtype", "model.kernels", "model.remat", "model.*dropout")
+ENDLESS = "inverse_sqrt", "constant"  # The schedules that do not depend on the last step.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +35,7 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: str | Path) -> "RunFolder":
-        """A folder that must hold a run."""
+        """Returns a folder that must hold a run."""
         folder = cls(local_path(path))
         if not (folder.path / "run.json").is_file():
             raise UserError(f"{path} is not a run folder: {_instead(folder.path)}")
@@ -72,7 +51,7 @@ class RunFolder:
         return self.path / "metrics.jsonl"
 
     def record(self) -> dict[str, Any]:
-        """run.json: the format's version, the software, the devices and the data's hashes."""
+        """Returns run.json: the format's version, the software and the data's hashes."""
         record = files.read_json(self.path / "run.json")
         version = record.get("format_version") if isinstance(record, dict) else None
         if not isinstance(version, int):
@@ -87,26 +66,31 @@ class RunFolder:
         return record
 
     def config(self) -> ConfigDict:
-        path = self.path / "config.json"
+        """Returns the run's config. Its plug-ins must have been loaded, and are not imported."""
+        path, record = self.path / "config.json", self.record()
+        for stretch in record, *record.get("resumed", ()):
+            plugins.check_recorded(stretch.get("plugins", {}), self.path)
+        formerly = {k: x.formerly for k, x in plugins.FIELDS.items() if x.formerly is not None}
         try:
-            config = from_dict(migration.config_fields(files.read_json(path)))
+            config = from_dict(formerly | flatten(files.read_json(path)))
         except (TypeError, AttributeError, KeyError) as error:
             raise UserError(f"{path} is not a valid config: {error}") from None
         validate(config)
         return config
 
-    def vocabulary(self) -> Vocabulary:
-        return load_vocabulary(self.path)
+    def assets(self) -> Any:
+        """Returns the run's vocabulary, or whatever else its task keeps beside the weights."""
+        return plugins.TASKS[self.config().task].load_assets(self.path)
 
     def corpus(self) -> CorpusProfile:
-        """What the run knows of its training text."""
+        """Returns what the run knows of its training text."""
         recorded, path = self.record().get("preparation"), self.path / SEEN
         try:
             seen = np.load(path, mmap_mode="r") if path.is_file() else None
         except (OSError, ValueError, EOFError):
             raise UserError(f"{path} is damaged. Restore it from a copy, or delete it.") from None
         if recorded is None:
-            return CorpusProfile(migration.preparation(self.config(), self.vocabulary()), seen)
+            return CorpusProfile(migration.preparation(self.config(), self.assets()), seen)
         return CorpusProfile(Preparation(**recorded), seen)
 
     def is_used(self) -> bool:
@@ -129,7 +113,7 @@ class RunFolder:
         changes = [
             f"{name} was {old!r} and is now {new!r}"
             for name, (old, new) in differences(before, config).items()
-            if not _matches(name, FREE_TO_CHANGE)
+            if not has_role(name, Role.RESUMABLE)
         ]
         changes += [
             f"the text of the {split} data has changed"
@@ -145,7 +129,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Held by the one process that may write. The system frees it if that process dies."""
+        """Holds the lock of the one process that may write. The system frees it if that dies."""
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / LOCK, blocking=False)
         try:
@@ -161,11 +145,12 @@ class RunFolder:
     def describe(
         self,
         config: ConfigDict,
-        vocabulary: Vocabulary,
+        assets: Any,
         record: dict[str, Any],
         corpus: CorpusProfile | None = None,
     ) -> None:
         """Writes everything but the weights. run.json is first: it marks the folder as ours."""
+        record = provenance(config) | record
         if self.is_used():
             before = self.record()
             record = before | {"resumed": [*before.get("resumed", []), record]}
@@ -178,17 +163,18 @@ class RunFolder:
         else:
             (self.path / SEEN).unlink(missing_ok=True)
         files.write_json(self.path / "config.json", config.to_dict())
-        for stale in set(LOADERS) - set(vocabulary.files()):
+        contents = {} if assets is None else assets.files()
+        for stale in set(LOADERS) - set(contents):
             (self.path / stale).unlink(missing_ok=True)
-        for name, content in vocabulary.files().items():
+        for name, content in contents.items():
             files.write_bytes(self.path / name, content)
 
     def add_to_record(self, fields: Mapping[str, Any]) -> None:
         files.write_json(self.path / "run.json", {**self.record(), **fields})
 
-    def check_meaning(self, recorded: Mapping[str, Any], present: Mapping[str, Any]) -> None:
+    def check_signature(self, step: int, present: Mapping[str, Any]) -> None:
         """Raises if the vocabulary or the config is no longer the one that made a checkpoint."""
-        for name, value in recorded.items():
+        for name, value in self.checkpoints.notes(step).signature.items():
             now = present.get(name)
             cause = f"config.json has {name}={now!r}, but they were trained with {value!r}"
             cause = "the vocabulary is not the one they had" if name == "vocabulary" else cause
@@ -210,7 +196,7 @@ class RunFolder:
     def _check_steps(self, before: ConfigDict, config: ConfigDict) -> None:
         old, new, schedule = before.train.steps, config.train.steps, config.optimizer.schedule
         require(
-            new == old or schedule in ("inverse_sqrt", "constant"),
+            new == old or schedule in ENDLESS,
             f"train.steps was {old:,} and is now {new:,}, but the {schedule} schedule decays to "
             f"the last step, so {self.path} cannot go on. Train again in a new --workdir.",
         )
@@ -218,19 +204,10 @@ class RunFolder:
         require(new >= reached, f"train.steps is {new:,}, but {self.path} is at step {reached:,}.")
 
 
-def meaning(config: ConfigDict, vocabulary: Vocabulary) -> dict[str, Any]:
-    """What each checkpoint records, since arrays of the right shapes can mean something else."""
-    fields = flatten(config).items()
-    chosen = {k: v for k, v in fields if is_meaning(k)}
-    return chosen | {"vocabulary": vocabulary.fingerprint}
-
-
-def is_meaning(name: str) -> bool:
-    return name in MEANING or is_architecture(name)
-
-
-def is_architecture(name: str) -> bool:
-    return name.startswith("model.") and not _matches(name, NOT_ARCHITECTURE)
+def weights_signature(config: ConfigDict, assets: Any) -> dict[str, Any]:
+    """Returns what each checkpoint records, since arrays of one shape can mean different things."""
+    signed = {name: x for name, x in flatten(config).items() if has_role(name, Role.SIGNED)}
+    return signed | {"vocabulary": None if assets is None else assets.fingerprint}
 
 
 def _instead(path: Path) -> str:
@@ -241,7 +218,3 @@ def _instead(path: Path) -> str:
     if inside := min(path.glob("*/run.json"), default=None):
         return f"it holds runs, such as {inside.parent}."
     return "it has no run.json."
-
-
-def _matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)

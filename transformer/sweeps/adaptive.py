@@ -10,13 +10,13 @@ from ml_collections import ConfigDict
 
 from transformer.console import log
 from transformer.errors import UserError, require
+from transformer.plugins import TASKS
 from transformer.runs.metrics import read_metrics
 from transformer.sweeps import fields, report, worker
 from transformer.sweeps.data import check_data
 from transformer.sweeps.folder import lock
 from transformer.sweeps.space import Adaptive, Point, Uniform, is_whole
 from transformer.sweeps.trials import Trial, is_released, make_trial
-from transformer.tasks import find_task
 
 try:
     import optuna
@@ -47,7 +47,7 @@ class Search:
         # Where there are more corners than that, each value is still tried once.
         points += [points[0] | {field: x} for field in ends for x in ends[field][1:]]
         samples = list(map(self._trial, points))
-        self.task = find_task(self.config.task)
+        self.task = TASKS[self.config.task]
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         if not any(map(is_released, self.trials())):
             fields.check_axes(samples)
@@ -94,7 +94,9 @@ class Search:
             study = optuna.create_study(
                 storage=self._storage(),
                 study_name=STUDY,
-                direction="maximize" if self.task.higher_is_better else "minimize",
+                direction="maximize"
+                if self.task.metrics[self.task.criterion].higher_is_better
+                else "minimize",
                 pruner=median if space.prune else optuna.pruners.NopPruner(),
                 load_if_exists=True,
             )

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from transformer.config import flatten
 from transformer.console import log
+from transformer.data.prepared import Data
 from transformer.errors import UserError
-from transformer.loading import split_run
+from transformer.plugins import TASKS
+from transformer.runs.weights import split_run
 from transformer.sweeps.trials import TO_DO, Trial, blamed_on
-from transformer.tasks import find_task
-from transformer.tasks.task import Examples
 from transformer.training import warm_start
 
 PATHS = ("train", "dev")
@@ -16,13 +17,13 @@ UNPINNED = ("tatoeba", "sst2")  # Named corpora that the user puts in place, wit
 
 def check_data(trials: Sequence[Trial]) -> None:
     """Prepares each corpus once for all its trials, and checks that it is still their text."""
-    prepared: dict[object, Examples] = {}
+    prepared: dict[object, Data] = {}
     for trial in trials:
         with blamed_on(trial.name):
-            examples = _prepare(trial, prepared)
+            data = _prepare(trial, prepared)
             if trial.state() in TO_DO:
-                find_task(trial.config.task).objective(trial.config, examples.vocabulary)
-        trial.folder.check(trial.config, examples.hashes)
+                TASKS[trial.config.task].objective(trial.config, data.assets)
+        trial.folder.check(trial.config, data.hashes)
 
 
 def check_reported_data(trials: Sequence[Trial]) -> list[str]:
@@ -30,7 +31,7 @@ def check_reported_data(trials: Sequence[Trial]) -> list[str]:
 
     A report may be made where the files are not, and it downloads no corpus.
     """
-    prepared: dict[object, Examples] = {}
+    prepared: dict[object, Data] = {}
     unread: dict[str, str] = {}
     for trial in trials:
         data = trial.config.data
@@ -68,13 +69,15 @@ def warn_of_moved_parents(trials: Sequence[Trial]) -> None:
                 )
 
 
-def _prepare(trial: Trial, prepared: dict[object, Examples]) -> Examples:
-    """Returns the trial's examples. One that has begun has its own vocabulary."""
+def _prepare(trial: Trial, prepared: dict[object, Data]) -> Data:
+    """Returns the trial's data. One that has begun has its own vocabulary."""
     config = trial.config
-    vocabulary = warm_start.given_vocabulary(config, trial.folder)
-    key = repr(config.data), vocabulary and vocabulary.fingerprint
+    assets = warm_start.given_assets(config, trial.folder)
+    task = TASKS[config.task]
+    own = [flatten(config)[name] for name in task.fields]
+    key = repr((config.data, own)), assets and assets.fingerprint
     if key not in prepared:
-        prepared[key] = find_task(config.task).prepare(config, vocabulary)
+        prepared[key] = task.checked_data(config, assets)
     return prepared[key]
 
 

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from transformer.config import differences, flatten
+from transformer.config.field import Role, has_role
+from transformer.config.usage import effective_fields, unread_fields
 from transformer.console import log
 from transformer.errors import UserError, require
 from transformer.sweeps.space import VARIANT
-from transformer.tasks.usage import effective_fields, unread_fields
 
 if TYPE_CHECKING:
     from transformer.sweeps.trials import Trial
-
-# These change how a model is scored, so rows that differ in them could not be ranked.
-MEASURES = ("data.min_context", "data.bleu_tokenizer", "data.tokenized", "data.prepare")
 
 
 def check_axes(trials: Sequence["Trial"]) -> None:
@@ -26,7 +24,7 @@ def check_axes(trials: Sequence["Trial"]) -> None:
         if not any(name in effective[i] for i in own):
             raise _no_effect(name, trials[own[0]])
         require(
-            name not in MEASURES,
+            not has_role(name, Role.SCORING),
             f"{name} cannot be swept: it changes how a model is scored, and not the model. Take it "
             f"out, and score the trials with `transformer evaluate --config.{name}=VALUE`.",
         )

@@ -9,20 +9,20 @@ from typing import Any
 from transformer import files
 from transformer.config import flatten
 from transformer.errors import require
+from transformer.plugins import TASKS
 from transformer.reports import comparability, compare_runs
-from transformer.reports.verdicts import SCORES, Comparison, History, Row, mean_and_spread
+from transformer.reports.verdicts import Comparison, History, Row, mean_and_spread
 from transformer.runs.metrics import read_metrics
 from transformer.sweeps.space import VARIANT
 from transformer.sweeps.trials import TO_DO, Trial, short, title
-from transformer.tasks import find_task
 
 TABLES = {"report.csv": "csv", "report.md": "markdown", "report.tex": "latex"}
 
 
 def rank(trials: Sequence[Trial], adaptive: bool = False) -> Comparison:
     """Returns a row for each setting, by score, held against the baseline or else the first."""
-    task = find_task(trials[0].config.task)
-    criterion, sign = task.criterion, 1 if task.higher_is_better else -1
+    task = TASKS[trials[0].config.task]
+    criterion, metric = task.criterion, task.metrics[task.criterion]
     axes = list(dict.fromkeys(name for t in trials for name in t.point.axes if name != "seed"))
     fields = dict.fromkeys(name for t in trials for name in t.point.changes if name != "seed")
     rows: dict[str, Row] = {}
@@ -50,19 +50,21 @@ def rank(trials: Sequence[Trial], adaptive: bool = False) -> Comparison:
     if reason := comparability.mismatch(_conditions(finished)):
         remarks.insert(0, f"Not ranked: {reason}, so their scores cannot be compared.")
     else:
-        scored.sort(key=lambda row: -sign * statistics.fmean(row.scores[criterion]))
+        scored.sort(key=lambda row: -metric.signed(statistics.fmean(row.scores[criterion])))
         for place, row in enumerate(scored, 1):
             row.columns["rank"] = place
+    sources = {x for trial in finished for x in comparability.plugin_sources(trial.folder).items()}
+    if len(sources) > len(dict(sources)) or any("+" in hashes for _, hashes in sources):
+        remarks.append("A plug-in's source changed during the sweep, so trials ran different code.")
     if waiting:
         remarks.append(f"{waiting} of {len(trials)} trials have not finished.")
-    about = f"A trial's score is its best dev {SCORES[criterion][0]}."
-    remarks = [about, *comparability.caveats([trial.config for trial in trials]), *remarks]
+    about = f"A trial's score is its best dev {metric.label}."
+    remarks = [about, *task.caveats([trial.config for trial in trials]), *remarks]
     ordered = scored + [row for row in rows.values() if not row.runs]
     reference = None if reason or not scored else baseline or scored[0]
     return Comparison(
         "dev",
-        criterion,
-        task.higher_is_better,
+        task.metrics,
         ordered,
         reference,
         role="baseline" if baseline else "reference",
@@ -73,16 +75,16 @@ def rank(trials: Sequence[Trial], adaptive: bool = False) -> Comparison:
 
 
 def best_score(trial: Trial, history: History) -> float | None:
-    """That of the best checkpoint, if the metrics reach the last step."""
-    task = find_task(trial.config.task)
+    """Returns the score of the best checkpoint, if the metrics reach the last step."""
+    task = TASKS[trial.config.task]
     if not history or history[-1]["step"] < trial.config.train.steps:
         return None
     scores = [line[name] for line in history if (name := f"dev/{task.criterion}") in line]
-    return max(scores) if task.higher_is_better else min(scores)
+    return max(scores, key=task.metrics[task.criterion].signed)
 
 
 def score_winner(ranking: Comparison, trials: Sequence[Trial]) -> Comparison:
-    """The first row on the test split. No other row is ever shown that split."""
+    """Scores the first row on the test split. No other row is ever shown that split."""
     require(
         all(trial.state() not in TO_DO for trial in trials),
         "--test needs every trial to have ended, with its checkpoints. Ask again once they have.",
@@ -92,9 +94,8 @@ def score_winner(ranking: Comparison, trials: Sequence[Trial]) -> Comparison:
     places = {"data.dir": data.dir} | ({"data.test": data.test} if data.test else {})
     test = compare_runs.compare(winner.runs, "test", overrides=places)
     scores = test.rows[0].scores
-    figures = ", ".join(
-        f"{SCORES[name][0]} {mean_and_spread(name, scores[name])}" for name in scores
-    )
+    metrics = {test.metrics[name]: values for name, values in scores.items()}
+    figures = ", ".join(f"{x.label} {mean_and_spread(x, values)}" for x, values in metrics.items())
     overlap = test.results[0]["train_overlap"]
     share = "not known" if overlap is None else f"{overlap:.1%}"
     ranking.remarks += [
@@ -130,7 +131,7 @@ def _was_tested(ranking: Comparison, path: Path) -> bool:
 
 
 def _origin(trial: Trial) -> dict[str, Any]:
-    """Returns what a report's heading would say of the trial's dev score."""
+    """Returns what a report's header would say of the trial's dev score."""
     record = trial.folder.record()
     return {
         "data_hash": record["data_hashes"].get("dev"),
@@ -148,7 +149,7 @@ def _conditions(trials: Sequence[Trial]) -> dict[str, comparability.Conditions]:
         config, hashes = trial.config, trial.folder.record()["data_hashes"]
         first = firsts.setdefault(repr(config.data), trial.name)
         found[trial.name] = {
-            **comparability.measure(config, trial.folder),
+            **comparability.of_scoring(config, trial.folder),
             **comparability.parent_state(config, trial.folder, config.train.init_from),
             "dev data, or prepare it differently": hashes.get("dev"),
             # Trials may ask for other training text, but those that ask for the same must get it.
@@ -162,4 +163,4 @@ def _row(trial: Trial, axes: Sequence[str], fields: Sequence[str]) -> Row:
     label = title({name: value for name, value in own.items() if name != "seed"}, ", ")
     shown = {short(name): own.get(name, values.get(name)) for name in axes} or {VARIANT: label}
     chosen = [name for name in fields if name in trial.point.changes]
-    return Row(label, {"rank": None} | shown, {name: values[name] for name in fields}, chosen)
+    return Row(label, {"rank": None} | shown, {name: values.get(name) for name in fields}, chosen)

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from transformer import files
 from transformer.config import flatten, with_changes
+from transformer.config.usage import refuse_unread_flags
 from transformer.console import log
 from transformer.errors import UserError, require
 from transformer.reports.comparability import settings
@@ -44,7 +45,7 @@ class Trial:
         return self.config.train.steps in self.folder.checkpoints.steps()
 
     def ending(self) -> dict[str, Any] | None:
-        """The "state" (failed or pruned) and the "reason", if this very config ended early."""
+        """Returns the "state" (failed or pruned) and the "reason", if this config ended early."""
         if not self._ending.exists() or self.is_finished():
             return None
         ending = files.read_json(self._ending)
@@ -76,7 +77,7 @@ class Trial:
 def plan(
     config: ConfigDict, sweep: Sweep, workdir: Path, overrides: Mapping[str, Any]
 ) -> list[Trial]:
-    """Every trial, in the sweep's order. Raises unless each may start or go on in its folder."""
+    """Returns every trial, in order. Raises unless each may start or go on in its folder."""
     trials: dict[str, Trial] = {}
     for point in sweep.points:
         trial = make_trial(config, point, workdir, overrides)
@@ -93,6 +94,8 @@ def plan(
         if any(field in point.changes for point in sweep.points):
             log.warning(f"--config.{field} replaces the values that the sweep gives this field.")
     planned = list(trials.values())
+    if not any(trial.folder.is_used() for trial in planned):
+        refuse_unread_flags(overrides, [trial.config for trial in planned])
     if not any(map(is_released, planned)):
         planned = fields.without_repeats(planned)
     return _in_earlier_folders(planned, workdir)
@@ -141,7 +144,7 @@ def short(field: str) -> str:
 
 
 def _folder_name(point: Point) -> str:
-    """What the trial changes. A value that no path can hold is tidied, and marked by its hash."""
+    """Names a trial by what it changes. A value that no path can hold is tidied and hashed."""
     name = title(point.axes)
     tidy = re.sub(r"[^\w=,.+-]+|^[.-]+", "_", name).encode()[:LONGEST_NAME].decode(errors="ignore")
     return name if tidy == name else f"{tidy}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"

@@ -6,13 +6,13 @@ from typing import Any
 
 import jax
 
+from transformer.config.field import Role, has_role
 from transformer.console import log
 from transformer.errors import RunBusy, TrainingFailed
 from transformer.reports.comparability import settings
 from transformer.sweeps.folder import claimed
 from transformer.sweeps.trials import TO_DO, Trial
 from transformer.training.loop import train_and_evaluate
-from transformer.training.optimizer import Hyperparameters
 
 
 class Pruned(Exception):
@@ -20,7 +20,7 @@ class Pruned(Exception):
 
 
 def work(trials: Sequence[Trial]) -> None:
-    """Trials that share a compiled step run in a row, and on one worker while others have work."""
+    """Trains trials that share a compiled step in a row, and alone while others have work."""
     groups: dict[str, list[Trial]] = {}
     for trial in trials:
         groups.setdefault(_program(trial), []).append(trial)
@@ -55,9 +55,7 @@ def attempt(trial: Trial, **options: Any) -> bool:
 
 
 def _program(trial: Trial) -> str:
-    """Equal for trials that differ only in the numbers that the step takes as arguments."""
+    """Returns a name that is equal for trials that differ only in their hyperparameters."""
     fields = settings(trial.config).items()
-    fixed = [
-        (name, x) for name, x in fields if name.rpartition(".")[2] not in Hyperparameters._fields
-    ]
+    fixed = [(name, x) for name, x in fields if not has_role(name, Role.TRACED)]
     return "program-" + hashlib.sha256(repr(fixed).encode()).hexdigest()[:16]

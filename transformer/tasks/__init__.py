@@ -1,12 +1,8 @@
-"""What differs between tasks: the examples, the model, the loss and the metrics."""
+"""What differs between tasks. Each has a folder with the same files, and a `TASK` that joins them.
 
-import importlib
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from transformer.tasks.task import Task
-
-
-def find_task(name: str) -> "Task":
-    """The `TASK` of the module of that name in this folder."""
-    return importlib.import_module(f"transformer.tasks.{name}").TASK
+fields       its own config fields
+data         from files to rows
+objective    the model and its loss
+predictor    the trained model in use
+evaluation   its scores
+"""

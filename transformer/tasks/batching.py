@@ -11,14 +11,14 @@ from transformer.console import progress
 from transformer.data.rows import Rows
 from transformer.decoding import shapes
 from transformer.devices import current_device
-from transformer.tasks.task import HostMap
+from transformer.tasks.evaluator import HostMap
 from transformer.threads import with_jax_context
 
 T = TypeVar("T")
 
 
 def row_bytes(vocab_size: int, heads: int, length: int) -> int:
-    """The memory of scoring one row: its logits, or two copies of a layer's attention scores."""
+    """Returns the memory of scoring one row: its logits, or a layer's attention scores twice."""
     return 4 * length * max(vocab_size, 2 * heads * length)
 
 
@@ -29,7 +29,7 @@ def in_batches(
     indices: Sequence[int],
     length: int,
 ) -> Iterator[T]:
-    """`score(batch, its rows' indices)`, in order. Rows of padding give every batch one shape."""
+    """Yields `score(batch, its rows' indices)`, in order. Padding gives every batch one shape."""
     device = current_device()
     most = device.rows_that_fit(
         (2048 if device.platform == "cpu" else 8192) // length,
@@ -41,7 +41,7 @@ def in_batches(
         own = list(indices[first : first + size])
         return score(rows.take(np.array(own + [-1] * (size - len(own)))), own)
 
-    # Two at a time: one keeps the device busy while the other is in Python or on a single core.
+    # Two run at once, so that one keeps the device busy while the other is in Python.
     with ThreadPoolExecutor(2) as pool:
         yield from pool.map(with_jax_context(one), range(0, len(indices), size))
 
@@ -53,7 +53,7 @@ def by_row(
     length: int,
     host_map: HostMap,
 ) -> list[T]:
-    """A result for every row, from a `score` that gives one for each of its indices."""
+    """Returns a result for every row, from a `score` that gives one for each of its indices."""
 
     def of_rows(indices: Sequence[int]) -> list[T]:
         found: list[T] = []

@@ -17,7 +17,7 @@ from transformer.tasks.next_token import NextToken
 def log_probs(
     objective: NextToken, params: Any, sides: Sequence[Sequence[Sequence[int]]]
 ) -> list[float]:
-    """Of each example's last side, given the others, in one full pass over packed rows."""
+    """Returns the log-probability of each example's last side given the others, in packed rows."""
 
     def by_sentence(batch: tuple[Packed, ...], _: object) -> np.ndarray:
         real = batch[-1].segments > 0
@@ -36,8 +36,6 @@ def log_probs(
     return found.tolist()
 
 
-def loss_and_perplexity(nats: float, tokens: float) -> dict[str, float]:
-    """Unsmoothed, in nats a token."""
-    loss = nats / tokens
-    # Beyond 700, a float overflows.
-    return {"loss": loss, "perplexity": loss if loss == math.inf else math.exp(min(loss, 700))}
+def perplexity(loss: float) -> float:
+    """Returns e to the loss, which is in nats a token. Beyond 700, a float would overflow."""
+    return loss if loss == math.inf else math.exp(min(loss, 700))

@@ -1,84 +1,71 @@
-"""What a task gives the training loop and the run folder."""
+"""All that the loop, the run folder, sweeps and reports know of a task. Imports no JAX."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
-from jaxtyping import Array, Float, PRNGKeyArray
 from ml_collections import ConfigDict
 
-from transformer.data.profile import CorpusProfile
-from transformer.data.rows import Rows
-from transformer.data.tokenizers.vocabulary import Vocabulary
-from transformer.ops import DropoutRng
-from transformer.tasks.predictor import HostMap, Measured, Origin, Predictor, Scores, alone
+from transformer.config.field import Field
+from transformer.errors import UserError
+from transformer.metrics import Metric
+from transformer.plugins import lazily
 
-__all__ = [
-    "Examples",
-    "Fitted",
-    "HostMap",
-    "Measured",
-    "Objective",
-    "Origin",
-    "Predictor",
-    "Scores",
-    "Task",
-    "alone",
-    "profile_of",
-]
+Assets = Any  # What a model needs beside its weights: a vocabulary, or None. See `Data.assets`.
 
 
-class Examples(Protocol):
-    """A corpus, ready to train on."""
-
-    @property
-    def vocabulary(self) -> Vocabulary: ...
-    @property
-    def train(self) -> Rows: ...
-    @property
-    def dev(self) -> Any: ...
-    @property
-    def hashes(self) -> dict[str, str]: ...
+_predictor = lazily("transformer.tasks.predictor:Predictor")
 
 
-def profile_of(examples: Examples) -> CorpusProfile:
-    """Returns what a run keeps of its training text. A task's examples may have a `corpus`."""
-    return getattr(examples, "corpus", CorpusProfile())
+def _nothing(*_: Any) -> None:
+    """Stands in for a hook that the task has no use for."""
 
 
-class Objective(Protocol):
-    """A model with its loss. Frozen and hashable: equal objectives share a compiled step."""
-
-    def __hash__(self) -> int: ...
-
-    def abstract_row(self, length: int) -> Any:
-        """The shapes of one row of a batch, so that `plan` can compile without a corpus."""
-
-    def init(self, key: PRNGKeyArray) -> Any:
-        """The model's parameters, as `init` boxes them with the names of their axes."""
-
-    def loss(self, params: Any, batch: Any, rng: DropoutRng) -> Float[Array, ""]:
-        """Summed over the batch's predictions."""
-
-    def count(self, batch: Any) -> Array:
-        """How many predictions the batch holds."""
-
-
-@runtime_checkable
-class Fitted(Protocol):
-    """In place of an objective: a model that is fitted at once instead of stepped."""
-
-    def fit(self, examples: Any) -> Any:
-        """A tree of 64-bit NumPy arrays, which the run folder keeps as the weights."""
-
-
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Task:
-    resolve: Callable[[ConfigDict], None]  # Fills in the unset fields of the config's `data`.
-    prepare: Callable[[ConfigDict, Vocabulary | None], Examples]
-    objective: Callable[[ConfigDict, Vocabulary], Objective | Fitted]
-    predictor: Callable[..., Predictor]  # Takes the fields of `Predictor`, in order.
-    criterion: str  # The dev metric that chooses the best checkpoint.
-    higher_is_better: bool
-    next_command: Callable[[ConfigDict, Path], str]  # What to suggest when training ends.
+    """The first four parts are needed. docs/extending.md builds one."""
+
+    metrics: Mapping[str, Metric]  # The first is the criterion, which chooses the best checkpoint.
+    prepare: Callable[[ConfigDict, Assets], Any]  # Returns `Data`. New runs are given no assets.
+    objective: Callable[[ConfigDict, Assets], Any]  # Returns an `Objective`, or a `Fitted`.
+    evaluator: Callable[..., Any]  # A subclass of `Evaluator`.
+    predictor: Callable[..., Any] = _predictor
+    load_assets: Callable[[Path], Assets] = _nothing  # Reads them back from a run folder.
+
+    fields: Mapping[str, Field] = dataclasses.field(default_factory=dict)
+    stacks: tuple[str, ...] = ()  # "encoder" and "decoder": those of ours that its model has.
+    architectures: tuple[str, ...] = ("transformer",)  # The values of `model.architecture`.
+    # Raises a UserError for fields that do not go together. It reads no file.
+    check: Callable[[ConfigDict], None] = _nothing
+    # Fills in unset fields, in place. It is also given the config of `train.init_from`, or None.
+    resolve: Callable[[ConfigDict, ConfigDict | None], None] = _nothing
+    # Returns the shared fields that it does not read, each with the setting that says so.
+    unread: Callable[[ConfigDict], Mapping[str, str]] = lambda config: {}
+    # Edits a parent's weights in place. Its arguments: those, fresh ones, and the config of each.
+    adapt_weights: Callable[[Any, Any, ConfigDict, ConfigDict], None] = _nothing
+
+    # Returns what must be equal, beside the data, for the scores of two runs to be ranked together.
+    comparability: Callable[[ConfigDict], Mapping[str, Any]] = lambda config: {}
+    # Returns what a reader of these configs' scores must know.
+    caveats: Callable[[Sequence[ConfigDict]], list[str]] = lambda configs: []
+    # Returns the command to suggest when training ends, with {} for the run.
+    next_command: Callable[[ConfigDict], str] = lambda config: "transformer evaluate {}"
+
+    @property
+    def criterion(self) -> str:
+        return next(iter(self.metrics))
+
+    def signed_score(self, scores: Mapping[str, float]) -> float:
+        """Returns the criterion among these scores, negated where lower is better."""
+        return self.metrics[self.criterion].signed(scores[self.criterion])
+
+    def checked_data(self, config: ConfigDict, assets: Assets) -> Any:
+        """Prepares the data. A dev set that cannot be scored is refused now, not after training."""
+        data = self.prepare(config, assets)
+        weightless = self.predictor(config, data.assets, None, corpus=data.corpus)
+        try:
+            self.evaluator(weightless).check(data.dev)
+        except UserError as error:
+            raise UserError(f"The dev set cannot be scored. {error}") from None
+        return data

@@ -13,11 +13,14 @@ from transformer.config.derived import attention_layers, stack_depths
 from transformer.devices import current_device
 from transformer.errors import TrainingFailed
 from transformer.host_memory import host_memory
+from transformer.models.weights import count_parameters
 from transformer.training import failures
 from transformer.training.loader import batch_shape, batch_shards
 from transformer.training.memory import CPU_TOKENS
+from transformer.training.parameters import trainable_part
 
 GATES = {"rnn": 1, "gru": 3, "lstm": 4}
+MOMENTS = {"adam": 2, "adamw": 2, "muon": 1}  # The least for each weight.
 TOKEN_BYTES = 12  # Its id, its segment and its position, on each side.
 
 
@@ -28,6 +31,8 @@ def least_parameters(config: ConfigDict) -> int:
     """
     m, depths = config.model, stack_depths(config)
     layers = sum(depths.values())
+    if m.layer != "standard":  # Nothing is known of a plug-in's layer until it is traced.
+        return 0
     if m.architecture == "transformer":
         attention = 2 * m.num_heads * (m.d_key + m.d_value) * attention_layers(config)
         feed_forward = (3 if m.gated else 2) * m.d_ff * layers
@@ -38,15 +43,20 @@ def least_parameters(config: ConfigDict) -> int:
     return 2 * GATES.get(m.architecture, 0) * layers * m.d_model**2
 
 
-def require_room(config: ConfigDict, mesh: Mesh, parameters: int) -> None:
-    """Raises TrainingFailed unless a model of so many parameters, and its step, may fit."""
+def require_room(config: ConfigDict, mesh: Mesh, specs: Any = None) -> None:
+    """Raises TrainingFailed unless the model and its step may fit. Its specs make that exact."""
+    if specs is None:
+        parameters = least_parameters(config)
+        trained = 0 if config.train.freeze else parameters
+    else:
+        parameters, trained = map(count_parameters, (specs, trainable_part(specs, specs)))
     device = current_device()
     on_cpu = device.platform == "cpu"
     room = host_memory() if on_cpu else device.memory
     if room is None:
         return
     sharing = len(mesh.local_devices) if on_cpu else 1  # CPU devices share their host's memory.
-    state = sharing * least_state_bytes(config, mesh, parameters)
+    state = sharing * least_state_bytes(config, mesh, parameters, trained)
     needed = state + 4 * parameters  # Evaluation gathers the whole weights beside the state.
     if needed > room:
         can_split = not on_cpu and 4 * parameters < room
@@ -74,11 +84,11 @@ def require_room_for_compiled(config: ConfigDict, mesh: Mesh, step: Any) -> None
         _require_step(config, len(mesh.local_devices) * each, host_memory())
 
 
-def least_state_bytes(config: ConfigDict, mesh: Mesh, parameters: int) -> int:
+def least_state_bytes(config: ConfigDict, mesh: Mesh, parameters: int, trained: int) -> int:
     """Returns a device's share of the weights, their average and the optimiser's moments."""
-    moments = 1 if config.optimizer.name == "muon" else 2
-    copies = 1 + moments + (1 if config.train.ema_decay else 0)
-    return 4 * copies * parameters // (mesh.shape["fsdp"] * mesh.shape["tensor"])
+    moments = MOMENTS.get(config.optimizer.name, 0) * trained
+    weights = parameters * (2 if config.train.ema_decay else 1)
+    return 4 * (weights + moments) // (mesh.shape["fsdp"] * mesh.shape["tensor"])
 
 
 def least_activation_bytes(config: ConfigDict, mesh: Mesh, *, on_cpu: bool) -> int:

@@ -9,12 +9,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from ml_collections import ConfigDict
 
 from transformer.data.rows import Rows, rows_of_step
-from transformer.tasks.task import Objective
+from transformer.tasks.objective import Objective
 from transformer.training.mesh import RULES, AnyMesh
 
 
 class BatchLoader:
-    """Arrays of [micro-batches, rows, ...]. Rows of padding make up what does not divide."""
+    """Gives arrays of [micro-batches, rows, ...]. Rows of padding make up what does not divide."""
 
     def __init__(self, rows: Rows, config: ConfigDict, mesh: Mesh) -> None:
         self._rows, self._seed = rows, config.seed
@@ -26,7 +26,7 @@ class BatchLoader:
         self._own = np.unique([np.arange(self._shape[1])[index[1]] for index in slices])
 
     def batch(self, step: int) -> Any:
-        """For a step counted from 0."""
+        """Returns the batch of a step, counted from 0."""
         indices = np.full(math.prod(self._shape), -1)
         indices[: self._size] = rows_of_step(len(self._rows), self._size, self._seed, step)
         own = indices.reshape(self._shape)[:, self._own]
@@ -39,12 +39,12 @@ class BatchLoader:
 
 
 def batch_shards(mesh: AnyMesh) -> int:
-    """The number of ways in which the mesh splits a batch's rows."""
+    """Returns the number of ways in which the mesh splits a batch's rows."""
     return math.prod(mesh.shape[axis] for axis in RULES["batch"])
 
 
 def batch_shape(config: ConfigDict, mesh: AnyMesh, micro_batch_tokens: int) -> tuple[int, int]:
-    """The number of micro-batches in a step, and the rows of each over all devices."""
+    """Returns the number of micro-batches in a step, and the rows of each over all devices."""
     rows, shards = config.train.batch_tokens // config.data.max_length, batch_shards(mesh)
     most = max(1, micro_batch_tokens // config.data.max_length)
     parts = math.ceil(rows / (shards * most))
@@ -54,9 +54,9 @@ def batch_shape(config: ConfigDict, mesh: AnyMesh, micro_batch_tokens: int) -> t
 def abstract_batch(
     objective: Objective, config: ConfigDict, mesh: AnyMesh, micro_batch_tokens: int
 ) -> Any:
-    """The shapes and shardings of what `Feed.batch` gives."""
+    """Returns the shapes and shardings of what `BatchLoader.batch` gives."""
     shape, where = batch_shape(config, mesh, micro_batch_tokens), _batch_sharding(mesh)
-    row = objective.abstract_row(config.data.max_length)
+    row = objective.abstract_row()
     return jax.tree.map(lambda x: x.update(shape=(*shape, *x.shape), sharding=where), row)
 
 

@@ -1,6 +1,5 @@
 """The one training loop: open the run folder, then step, log, evaluate and save."""
 
-import collections
 import contextlib
 import time
 from collections.abc import Callable
@@ -13,40 +12,40 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from transformer import files
+from transformer.config.usage import unread_fields
 from transformer.console import log, progress
+from transformer.data.prepared import Data
 from transformer.errors import Interrupted, require
-from transformer.models.stacking import stack_layers, unstack_layers
+from transformer.models.stacking import unstack_layers
+from transformer.models.weights import count_parameters
 from transformer.paths import local_path
+from transformer.plugins import TASKS
 from transformer.runs import arrays
 from transformer.runs.checkpoints import Notes
 from transformer.runs.creation import write_finished_run
-from transformer.runs.folder import RunFolder, meaning
+from transformer.runs.folder import RunFolder, weights_signature
 from transformer.runs.metrics import MetricsLog, read_metrics
-from transformer.runs.provenance import provenance
 from transformer.runtime import prepare_runtime
-from transformer.tasks import find_task
-from transformer.tasks.task import Examples, Fitted, Measured, Predictor, profile_of
+from transformer.tasks.evaluator import HostMap, on_one_host
+from transformer.tasks.objective import Fitted
 from transformer.training import capacity, failures, hosts, snapshots, warm_start
-from transformer.training.initial import initial_params
-from transformer.training.layout import count_parameters
 from transformer.training.loader import BatchLoader
-from transformer.training.memory import default_micro_batch
+from transformer.training.memory import micro_batch_tokens
 from transformer.training.mesh import make_mesh, sharding
-from transformer.training.optimizer import Hyperparameters, OptimizerSpec
+from transformer.training.meter import Meter
+from transformer.training.optimizer import OptimizerSpec, hyperparameters
+from transformer.training.parameters import initial_params
 from transformer.training.profile import profiled
 from transformer.training.resolve import resolved
 from transformer.training.step import MetricSums, State, Trainer, trainer_for
 from transformer.training.stopping import stop_requests
 from transformer.training.summary import SAMPLES
-from transformer.training.throughput import Throughput
-
-AHEAD = 2  # Steps queued on the device while the host prepares the next batch.
 
 Listener = Callable[[dict[str, Any]], None]
 
 
 def train_and_evaluate(
-    config: ConfigDict, workdir: str | Path, on_metrics: Listener = lambda _: None
+    config: ConfigDict, workdir: str | Path, on_metrics: Listener | None = None
 ) -> dict[str, float]:
     """Trains, or resumes, to the last step. Returns the last line of metrics.jsonl.
 
@@ -62,135 +61,106 @@ def train_and_evaluate(
     return (read_metrics(folder.metrics_path) or [{}])[-1]
 
 
-def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
+def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener | None) -> None:
     hosts.require_shared(folder.path)
     config = resolved(asked, folder)
     warm_start.warn_of_replaced(asked, config)
-    mesh = make_mesh(config.mesh)
+    mesh, task = make_mesh(config.mesh), TASKS[config.task]
     folder.check(config)
     with failures.explained(config, folder.path), contextlib.ExitStack() as held:
-        task = find_task(config.task)
         has_steps = config.train.steps not in folder.checkpoints.steps()
-        if has_steps and config.model.architecture != "ngram":
-            capacity.require_room(config, mesh, capacity.least_parameters(config))
-        examples = task.prepare(config, warm_start.given_vocabulary(config, folder))
-        objective = task.objective(config, examples.vocabulary)
-        hosts.require_same_data(examples.hashes, examples.vocabulary.fingerprint)
+        if has_steps and "train.steps" not in unread_fields(config):
+            capacity.require_room(config, mesh)
+        data = task.checked_data(config, warm_start.given_assets(config, folder))
+        objective = task.objective(config, data.assets)
+        signature = weights_signature(config, data.assets)
+        hosts.require_same_data(data.hashes, signature["vocabulary"])
         if has_steps and not isinstance(objective, Fitted):  # Now the vocabulary counts too.
-            axes = trainer_for(objective, OptimizerSpec.of(config), mesh).axes
-            capacity.require_room(config, mesh, count_parameters(axes))
+            specs = trainer_for(objective, OptimizerSpec.of(config), mesh).specs
+            capacity.require_room(config, mesh, specs)
         if hosts.is_first():
             held.enter_context(folder.locked())
-            folder.check(config, examples.hashes)
+            folder.check(config, data.hashes)
             folder.checkpoints.recover()
         hosts.wait_for_all("opened")
-        step = max(folder.checkpoints.steps(), default=0)
-        if step:
-            recorded = folder.checkpoints.notes(step).meaning
-            folder.check_meaning(recorded, meaning(config, examples.vocabulary))
+        if step := max(folder.checkpoints.steps(), default=0):
+            folder.check_signature(step, signature)
         if step == config.train.steps:
             log.info(f"The run in {folder.path} is already finished, at step {step:,}.")
-        elif isinstance(objective, Fitted):
-            _fit(config, folder, examples, objective)
-        else:
+        elif not isinstance(objective, Fitted):
             trainer = trainer_for(objective, OptimizerSpec.of(config), mesh)
-            if config.train.micro_batch_tokens is None:
-                fitting = default_micro_batch(config, trainer)
-                config.train.micro_batch_tokens = min(hosts.from_each(fitting))
-            Run(config, folder, examples, trainer, on_metrics).train(step)
+            tokens = micro_batch_tokens(config, trainer)
+            config.train.micro_batch_tokens = min(hosts.from_each(tokens))
+            Training(config, folder, data, trainer, on_metrics).run(step)
+        elif hosts.is_first():
+            params = objective.fit(data)
+            dev, _ = _dev_scores(config, data, params, on_one_host)
+            record, metrics = _data_record(data), _prefixed("dev", dev)
+            write_finished_run(folder, config, data.assets, params, record, metrics, data.corpus)
         hosts.wait_for_all("finished")
 
 
-def _fit(config: ConfigDict, folder: RunFolder, examples: Examples, counted: Fitted) -> None:
-    if hosts.is_first():
-        params = counted.fit(examples)
-        predictor = _predictor(config, examples, params)
-        dev = {f"dev/{name}": x for name, x in predictor.measure(examples.dev).metrics.items()}
-        record, corpus = _data_record(examples), profile_of(examples)
-        write_finished_run(folder, config, examples.vocabulary, params, record, dev, corpus)
-
-
-def _data_record(examples: Examples) -> dict[str, Any]:
-    """Returns what run.json says of the data."""
-    return {"data_hashes": examples.hashes, "dev_overlap": getattr(examples, "dev_overlap", None)}
-
-
-def _predictor(config: ConfigDict, examples: Examples, params: Any) -> Predictor:
-    predictor = find_task(config.task).predictor(config, examples.vocabulary, params)
-    predictor.corpus = profile_of(examples)
-    return predictor
-
-
-class Run:
+class Training:
     """One process's stretch of training, from a checkpoint or from the start."""
 
     def __init__(
         self,
         config: ConfigDict,
         folder: RunFolder,
-        examples: Examples,
+        data: Data,
         trainer: Trainer,
-        on_metrics: Listener,
+        on_metrics: Listener | None,
     ) -> None:
-        self.config, self.folder, self.examples = config, folder, examples
-        self.task, self.trainer, mesh = find_task(config.task), trainer, trainer.mesh
-        self.feed = BatchLoader(examples.train, config, mesh)
-        self.numbers = jax.device_put(Hyperparameters.of(config), sharding(mesh))
-        self.throughput = Throughput(config, trainer)
-        self.best = folder.checkpoints.best_merit()
-        self.saver, self.on_metrics = arrays.Saver(), on_metrics
+        self.config, self.folder, self.data, self.trainer = config, folder, data, trainer
+        self.on_metrics = on_metrics
+        self.loader = BatchLoader(data.train, config, trainer.mesh)
+        self.hyper = jax.device_put(hyperparameters(config), sharding(trainer.mesh))
+        self.best = folder.checkpoints.best_score()
+        self.saver = arrays.Saver()
+        self.metrics: MetricsLog | None = None  # Only the first host writes.
 
-    def train(self, first: int) -> None:
+    def run(self, first: int) -> None:
         devices = self.trainer.mesh.devices
+        total = count_parameters(self.trainer.specs)
+        frozen = sum(x.size for x in jax.tree.leaves(self.trainer.specs) if not x.is_trainable)
         log.info(
             f"{f'Resuming from step {first:,}' if first else 'Training'} in {self.folder.path}: "
-            f"{count_parameters(self.trainer.axes):,} parameters on "
-            f"{devices.size} x {devices.flat[0].device_kind}, in {self.trainer.recipe.dtype}."
+            f"{total:,} parameters{f' ({frozen:,} frozen)' if frozen else ''} on "
+            f"{devices.size} x {devices.flat[0].device_kind}, in {self.trainer.spec.dtype}."
         )
         with contextlib.ExitStack() as held:
-            should_stop, write = held.enter_context(stop_requests()), lambda _: None
+            should_stop = held.enter_context(stop_requests())
             if hosts.is_first():
-                record = provenance() | _data_record(self.examples)
-                corpus = profile_of(self.examples)
-                self.folder.describe(self.config, self.examples.vocabulary, record, corpus)
-                metrics = MetricsLog(self.folder.metrics_path, first)
-                write = held.enter_context(metrics).write
+                data = self.data
+                self.folder.describe(self.config, data.assets, _data_record(data), data.corpus)
+                self.metrics = held.enter_context(MetricsLog(self.folder.metrics_path, first))
             held.callback(self.saver.wait)
-            last = self._steps(first, write, should_stop)
+            last = self._steps(first, should_stop)
             # A request during the last evaluation must still reach a sweep that would go on.
             stopped = last < self.config.train.steps or should_stop(last + 1)
         if stopped:
             raise Interrupted(f"Stopped and saved at step {last:,}. The same command resumes.")
 
-    def _steps(
-        self,
-        first: int,
-        write: Listener,
-        should_stop: Callable[[int], bool],
-    ) -> int:
+    def _steps(self, first: int, should_stop: Callable[[int], bool]) -> int:
         train, began = self.config.train, time.perf_counter()
-        take_step = self.trainer.compile(self.feed.batch(first), self.numbers)
+        take_step = self.trainer.compile(self.loader.batch(first), self.hyper)
         capacity.require_room_for_compiled(self.config, self.trainer.mesh, take_step)
         state = jax.block_until_ready(self._initial_state(first))
         log.info(f"Compiled and ready in {time.perf_counter() - began:.1f} s.")
-        queued: collections.deque[jax.Array] = collections.deque()
-        self.throughput.start(first)
+        sown = self.folder.checkpoints.notes(first).sown if first else {}
+        meter = Meter(self.config, self.trainer, sown)
         with (
             progress("Training", train.steps, first) as advance,
             profiled(self.folder.path, first, train.profile_steps) as mark,
         ):
             for step in range(first + 1, train.steps + 1):
-                batch = self.feed.batch(step - 1)
-                state, loss = take_step(state, batch, self.numbers)
-                self.throughput.count(batch)
-                queued.append(loss)
-                if len(queued) > AHEAD:
-                    queued.popleft().block_until_ready()
-                mark(step, loss)
+                state, output = take_step(state, self.loader.batch(step - 1), self.hyper)
+                meter.add(output)
+                mark(step, output.loss)
                 stopping = should_stop(step)
-                state, record = self._after_step(state, step, write, stopping)
+                state, record = self._after_step(state, step, meter, stopping)
                 advance(note=_note(record))
-                if record:
+                if record and self.on_metrics:
                     self.on_metrics({"step": step, **record})
                 if stopping:
                     break
@@ -199,18 +169,17 @@ class Run:
     def _initial_state(self, step: int) -> State:
         if step:
             return snapshots.restore(self.folder.checkpoints, step, self.trainer.abstract_state)
-        params = stack_layers(initial_params(self.trainer.objective, self.config.seed), np.stack)
+        params = initial_params(self.trainer.objective, self.config.seed)
         if self.config.train.init_from:
-            vocabulary = self.examples.vocabulary
-            params, parent = warm_start.inherited_weights(self.config, vocabulary, params)
+            params, parent = warm_start.inherited_weights(self.config, params)
             if hosts.is_first():  # Its "best" or "last" may be another step tomorrow.
                 self.folder.add_to_record({"parent": parent})
         return self.trainer.begin(params)
 
     def _after_step(
-        self, state: State, step: int, write: Listener, stopping: bool
+        self, state: State, step: int, meter: Meter, stopping: bool
     ) -> tuple[State, dict[str, float]]:
-        """Whatever is due. Metrics are written first: resuming cuts them back to a checkpoint."""
+        """Logs, evaluates and saves, if due. Metrics come first: resuming cuts them back."""
         self.saver.check()
         train = self.config.train
         logs, evaluates, scheduled = (
@@ -218,52 +187,71 @@ class Run:
             for every in (train.log_every, train.eval_every, train.checkpoint_every)
         )
         record: dict[str, float] = {}
-        merit, saves = None, scheduled or stopping
+        score, saves = None, scheduled or stopping
         if (logs or evaluates or saves) and state.diverged_at:
             raise failures.diverged(int(state.diverged_at))
         if logs or evaluates:
-            state, record = self._drain_sums(state, step)
+            state, record = self._drain_sums(state, step, meter)
         if (evaluates or saves) and not _all_finite(state.params):
             raise failures.diverged(step)
         if evaluates:
-            with self.throughput.paused():
+            with meter.paused():
                 dev, samples = self._evaluate(state, step)
-            record |= {f"dev/{name}": value for name, value in dev.items()}
-            merit = dev[self.task.criterion] * (1 if self.task.higher_is_better else -1)
-            if self.best is None or merit >= self.best:
-                self.best, saves = merit, True
+            record |= _prefixed("dev", dev)
+            score = TASKS[self.config.task].signed_score(dev)
+            if self.best is None or score >= self.best:
+                self.best, saves = score, True
                 if samples and hosts.is_first():
                     files.write_bytes(self.folder.path / SAMPLES, samples.encode())
-        if record:
-            write({"step": step, **record})
+        if record and self.metrics:
+            self.metrics.write({"step": step, **record})
         if saves:
-            notes = Notes(meaning(self.config, self.examples.vocabulary), merit, scheduled)
+            signature = weights_signature(self.config, self.data.assets)
+            notes = Notes(signature, score, scheduled, meter.sown_so_far())
             snapshots.save(
                 self.saver, self.folder.checkpoints, state, notes, train.keep_checkpoints
             )
         return state, record
 
-    def _drain_sums(self, state: State, step: int) -> tuple[State, dict[str, float]]:
+    def _drain_sums(self, state: State, step: int, meter: Meter) -> tuple[State, dict[str, float]]:
         sums = MetricSums(*map(float, jax.device_get(state.sums)))
+        speed, sown = meter.lap()
         record = {
             "loss": sums.loss / max(sums.tokens, 1),
             "gradient_norm": sums.gradient_norm / sums.steps,
-            "learning_rate": float(
-                _rate(self.trainer.recipe, step, Hyperparameters.of(self.config))
-            ),
-            **self.throughput.lap(step, sums.tokens / sums.steps),
+            "learning_rate": float(_rate(self.trainer.spec, step, hyperparameters(self.config))),
+            **speed,
         }
+        record |= {f"sown/{name}" if name in record else name: x for name, x in sown.items()}
         zeros = jax.device_put(MetricSums(*np.zeros(4, np.float32)), self.trainer.shardings.sums)
-        return state._replace(sums=zeros), {f"train/{name}": x for name, x in record.items()}
+        return state._replace(sums=zeros), _prefixed("train", record)
 
-    def _evaluate(self, state: State, step: int) -> Measured:
+    def _evaluate(self, state: State, step: int) -> tuple[dict[str, float], str]:
         params = hosts.to_one_device(_unstacked(state.weights))
-        predictor = _predictor(self.config, self.examples, params)
-        dev, samples = predictor.measure(self.examples.dev, hosts.host_map)
+        dev, samples = _dev_scores(self.config, self.data, params, hosts.host_map)
         if not np.isfinite(list(dev.values())).all():
             raise failures.diverged(step)
         log.info(f"Step {step:,}: " + ", ".join(f"dev {k} {v:.4g}" for k, v in dev.items()))
-        return Measured(dev, samples)
+        return dev, samples
+
+
+def _dev_scores(
+    config: ConfigDict, data: Data, params: Any, host_map: HostMap
+) -> tuple[dict[str, float], str]:
+    """Returns the task's metrics on dev, and a few of the model's outputs."""
+    task = TASKS[config.task]
+    predictor = task.predictor(config, data.assets, params, corpus=data.corpus)
+    scores = predictor.evaluator().measure(data.dev, host_map)
+    return {k: float(x) for k, x in scores.report.items() if k in task.metrics}, scores.samples
+
+
+def _data_record(data: Data) -> dict[str, Any]:
+    """Returns what run.json says of the data."""
+    return {"data_hashes": data.hashes, "dev_overlap": data.dev_overlap}
+
+
+def _prefixed(group: str, metrics: dict[str, float]) -> dict[str, float]:
+    return {f"{group}/{name}": value for name, value in metrics.items()}
 
 
 _rate = jax.jit(OptimizerSpec.rate, static_argnums=0)

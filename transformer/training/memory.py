@@ -11,16 +11,14 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
+from transformer.config.defaults import RECURRENT
 from transformer.config.derived import attention_layers, stack_depths
-from transformer.config.tasks import RECURRENT, TASKS, TRANSLATES
-from transformer.data.text.framing import FRAME
 from transformer.devices import current_device
+from transformer.models.weights import count_parameters, count_products
 from transformer.ops import dispatch
-from transformer.tasks.answers import Answers
 from transformer.tasks.batching import row_bytes
-from transformer.tasks.masked_lm.masking import Masking
-from transformer.training.layout import count_parameters, output_table
 from transformer.training.loader import batch_shape, batch_shards
+from transformer.training.parameters import trainable_part
 from transformer.training.step import Trainer
 
 CPU_TOKENS = 2048  # More would only leave the processor's caches sooner.
@@ -28,8 +26,12 @@ MOST_TOKENS = 32_768  # Enough to keep any accelerator busy.
 HEADROOM = 0.8  # The share of the memory that an estimate may fill. It can be too low.
 
 
-def default_micro_batch(config: ConfigDict, trainer: Trainer) -> int:
-    """The most tokens that the mesh's devices should each take at once. It is at least one row."""
+def micro_batch_tokens(config: ConfigDict, trainer: Trainer) -> int:
+    """Returns the most tokens that each device takes at once: as the config says, or as fit."""
+    if not trainer.objective.is_separable:
+        return config.train.batch_tokens
+    if config.train.micro_batch_tokens:
+        return config.train.micro_batch_tokens
     with jax.sharding.use_abstract_mesh(trainer.mesh.abstract_mesh):
         device = current_device()
     if device.platform == "cpu":
@@ -41,20 +43,20 @@ def default_micro_batch(config: ConfigDict, trainer: Trainer) -> int:
 
 
 def step_bytes(config: ConfigDict, trainer: Trainer, micro_batch_tokens: int) -> int:
-    """The state, the gradients, the working copies of the weights, and the activations."""
-    mesh, width = trainer.mesh, jnp.dtype(trainer.recipe.dtype).itemsize
+    """Returns the bytes of the state, the gradients, copies of the weights, and the activations."""
+    mesh, width = trainer.mesh, jnp.dtype(trainer.spec.dtype).itemsize
     parts, rows = batch_shape(config, mesh, micro_batch_tokens)
     own_weights = shard_bytes(trainer.abstract_state.params)
-    gradients = own_weights * (2 if parts > 1 else 1)
+    trained = shard_bytes(trainable_part(trainer.abstract_state.params, trainer.specs))
+    gradients = trained * (2 if parts > 1 else 1)
     if config.model.architecture in RECURRENT:
         # Flax's cells cast their matrices, and an LSTM joins them, anew at each token of a row.
         is_copied = width == 2 or config.model.architecture == "lstm"
-        matrices = sum(axes.size for axes in jax.tree.leaves(trainer.axes) if axes.is_matrix)
-        copies = config.data.max_length * width * matrices if is_copied else 0
+        copies = config.data.max_length * width * count_products(trainer.specs) if is_copied else 0
     elif config.model.remat:
         copies = own_weights * (2 if mesh.shape["fsdp"] > 1 else 0.5)
     elif width == 2 or mesh.shape["fsdp"] > 1:  # They are cast or gathered once, and then kept.
-        copies = width * count_parameters(trainer.axes) / mesh.shape["tensor"]
+        copies = width * count_parameters(trainer.specs) / mesh.shape["tensor"]
     else:
         copies = 0
     tokens = rows // batch_shards(mesh) * config.data.max_length * (2 if config.train.rdrop else 1)
@@ -63,29 +65,29 @@ def step_bytes(config: ConfigDict, trainer: Trainer, micro_batch_tokens: int) ->
 
 
 def evaluation_bytes(config: ConfigDict, trainer: Trainer) -> int:
-    """The state, and beside it the whole weights, which evaluation gathers on one device.
+    """Returns the bytes of the state and of the whole weights, which evaluation gathers beside it.
 
     Batches are sized by the memory that is left, so only the smallest count: two of one row each.
     """
-    whole, length = 4 * count_parameters(trainer.axes), config.data.max_length
-    is_cast = TASKS[config.task] == TRANSLATES and trainer.recipe.dtype == "bfloat16"
-    scoring = 2 * row_bytes(_choices(trainer), config.model.num_heads, length)
+    whole, length = 4 * count_parameters(trainer.specs), config.data.max_length
+    is_cast = len(stack_depths(config)) == 2 and trainer.spec.dtype == "bfloat16"
+    scoring = 2 * row_bytes(
+        getattr(trainer.objective, "choices", 0), config.model.num_heads, length
+    )
     return shard_bytes(trainer.abstract_state) + whole + (whole // 2 if is_cast else 0) + scoring
 
 
 def shard_bytes(tree: Any) -> int:
-    """The bytes of these arrays that one device holds."""
+    """Returns the bytes of these arrays that one device holds."""
     leaves = jax.tree.leaves(tree)
     return sum(math.prod(x.sharding.shard_shape(x.shape)) * x.dtype.itemsize for x in leaves)
 
 
 def _bytes_per_token(config: ConfigDict, trainer: Trainer, rows: int) -> float:
-    """For a translator, a token is one of the source and one of the target."""
+    """Returns the activations of a token. With two stacks, it counts once in each."""
     m, length, split = config.model, config.data.max_length, trainer.mesh.shape["tensor"]
-    width = jnp.dtype(trainer.recipe.dtype).itemsize
-    logits = 2 * width * _choices(trainer) / split  # With their gradient.
-    if isinstance(objective := trainer.objective, Answers):  # A row holds only so many answers.
-        logits *= objective.rate if isinstance(objective, Masking) else 1 / FRAME
+    width = jnp.dtype(trainer.spec.dtype).itemsize
+    logits = 2 * width * trainer.objective.logits_per_token / split  # With their gradient.
     stacks = stack_depths(config)
     if m.architecture != "transformer":  # A cell's gates and states, and attention's scores.
         scored = 2 * length if len(stacks) == 2 and m.bahdanau else 0
@@ -106,14 +108,9 @@ def _bytes_per_token(config: ConfigDict, trainer: Trainer, rows: int) -> float:
     return attention_layers(config) * attention + layers * feed_forward + max(logits, passing)
 
 
-def _choices(trainer: Trainer) -> int:
-    """Returns the number of logits in a prediction: the vocabulary's size, or the labels'."""
-    return output_table(trainer.axes).shape[0]
-
-
 def _is_fused(config: ConfigDict, trainer: Trainer, rows: int) -> bool:
     """Whether attention goes to a kernel, which stores no scores."""
-    m, dtype = config.model, trainer.recipe.dtype
+    m, dtype = config.model, trainer.spec.dtype
     shape = rows, config.data.max_length, m.num_heads
     keys: Any = jax.ShapeDtypeStruct((*shape, m.d_key), dtype)
     values: Any = jax.ShapeDtypeStruct((*shape, m.d_value), dtype)

@@ -15,8 +15,8 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from ml_collections import ConfigDict
 
 from transformer.errors import require
+from transformer.models.weights import ParameterSpec
 from transformer.ops.dispatch import ROW_AXES
-from transformer.training.layout import Axes
 
 # An array's axis, by name, and the axis of the mesh that splits it. Any other stays whole.
 RULES: dict[str, Any] = {
@@ -33,21 +33,21 @@ AnyMesh = Any  # A `Mesh`, or an `AbstractMesh` where the devices are only descr
 
 
 def make_mesh(sizes: ConfigDict, devices: Sequence[Any] | None = None) -> Mesh:
-    """The config's mesh, over these devices or over all that JAX sees."""
+    """Returns the config's mesh, over these devices or over all that JAX sees."""
     devices = devices or jax.devices()
     shape = mesh_shape(sizes, len(devices))
     return Mesh(_arrange(shape, devices[: math.prod(shape)]), AXES, AXIS_TYPES)
 
 
 def mesh_shape(sizes: ConfigDict, devices: int, counted_by: str = "JAX sees") -> tuple[int, ...]:
-    """The size of each axis. On one host, an explicit `mesh.data` may leave devices unused."""
+    """Returns the size of each axis. On one host, a given `mesh.data` may leave devices unused."""
     rest = sizes.fsdp * sizes.tensor
     data = max(1, devices // rest) if sizes.data == -1 else sizes.data
     used = data * rest
     require(
         used == devices or (used < devices and sizes.data != -1 and jax.process_count() == 1),
         f"mesh.data * mesh.fsdp * mesh.tensor is {data} * {sizes.fsdp} * {sizes.tensor} = {used}, "
-        f"but {counted_by} {devices} device{'s' * (devices > 1)}. Change them to match.",
+        f"but {counted_by} {devices} device{'s' if devices > 1 else ''}. Change them to match.",
     )
     return data, sizes.fsdp, sizes.tensor
 
@@ -69,18 +69,21 @@ def _arrange(shape: tuple[int, ...], devices: Sequence[Any]) -> np.ndarray:
     )
 
 
-def sharding(mesh: AnyMesh, axes: Axes | None = None) -> NamedSharding:
-    """By the rules, but whole along an axis that the devices do not divide. None: replicated."""
-    spec = []
-    for name, size in zip(axes.names, axes.shape, strict=True) if axes else ():
+def sharding(mesh: AnyMesh, spec: ParameterSpec | None = None) -> NamedSharding:
+    """Splits a parameter by the rules, except along an axis that the devices do not divide.
+
+    With no spec, the array is replicated.
+    """
+    axes = []
+    for name, size in zip(spec.names, spec.shape, strict=True) if spec else ():
         target = RULES.get(name or "")
-        spec.append(target if target and size % mesh.shape[target] == 0 else None)
-    return NamedSharding(mesh, PartitionSpec(*spec))
+        axes.append(target if target and size % mesh.shape[target] == 0 else None)
+    return NamedSharding(mesh, PartitionSpec(*axes))
 
 
-def state_shardings(mesh: AnyMesh, state: Any, axes: Any) -> Any:
-    """Whatever mirrors a parameter, as the optimiser's moments do, is split like it."""
-    by_path = dict(jax.tree.leaves_with_path(axes))
+def state_shardings(mesh: AnyMesh, state: Any, specs: Any) -> Any:
+    """Splits whatever mirrors a parameter, as the optimiser's moments do, like that parameter."""
+    by_path = dict(jax.tree.leaves_with_path(specs))
 
     def place(path: tuple[Any, ...], _: Any) -> NamedSharding:
         tails = (path[i:] for i in range(len(path)))

@@ -1,11 +1,13 @@
-"""Schedules and optimisers (section 5.3).
+"""The optimisers (section 5.3).
 
-What changes the program is an `OptimizerSpec`. Numbers are `Hyperparameters`, an argument of the
-step, so that a sweep over numbers compiles once.
+What changes the program is in an `OptimizerSpec`. What is only a number is a hyperparameter, an
+argument of the step, so that a sweep over numbers compiles once.
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+import types
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,84 +16,87 @@ import optax
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
+from transformer.config import flatten
+from transformer.config.field import Role, has_role
 from transformer.devices import arithmetic_dtype
-from transformer.training.layout import Axes
+from transformer.models.weights import ParameterSpec
+from transformer.plugins import OPTIMIZERS, SCHEDULES
+from transformer.tasks.objective import Hyperparameters
 
 
-class Hyperparameters(NamedTuple):
-    seed: Any
-    steps: Any
-    learning_rate: Any
-    warmup_steps: Any
-    beta1: Any
-    beta2: Any
-    epsilon: Any
-    weight_decay: Any
-    clip_norm: Any
-    ema_decay: Any
+def adamw(rate: Array, settings: Any, specs: Any) -> optax.GradientTransformation:
+    """Returns Adam, with decoupled weight decay on the matrices."""
+    decayed = jax.tree.map(lambda spec: spec.role == "matrix", specs)
+    moments = settings.beta1, settings.beta2, settings.epsilon
+    return optax.adamw(rate, *moments, weight_decay=settings.weight_decay, mask=decayed)
 
-    @classmethod
-    def of(cls, config: ConfigDict) -> "Hyperparameters":
-        values = {**config.optimizer, **config.train}
-        return cls(np.uint32(config.seed), *(np.float32(values[name]) for name in cls._fields[1:]))
+
+def muon(rate: Array, settings: Any, specs: Any) -> optax.GradientTransformation:
+    """Returns Muon for the matrices, and Adam for the rest."""
+    return optax.contrib.muon(
+        rate,
+        weight_decay=settings.weight_decay,
+        consistent_rms=0.2,  # Updates are as large as Adam's, so that one rate serves both.
+        adam_b1=settings.beta1,
+        adam_b2=settings.beta2,
+        eps=settings.epsilon,
+        muon_weight_dimension_numbers=jax.tree.map(_as_matrix, specs),
+    )
+
+
+def _as_matrix(spec: ParameterSpec) -> optax.contrib.MuonDimensionNumbers | None:
+    """Muon sees [d, heads, size] as d by heads * size, and each layer or expert apart."""
+    if spec.role != "matrix":
+        return None
+    axes = tuple(range(spec.batch_axes, len(spec.shape)))
+    return optax.contrib.MuonDimensionNumbers(axes[: spec.input_axes], axes[spec.input_axes :])
+
+
+def hyperparameters(config: ConfigDict) -> Hyperparameters:
+    """Returns the fields that the step takes as arrays."""
+    traced = {name: x for name, x in flatten(config).items() if has_role(name, Role.TRACED)}
+    return {name: np.float32(x) for name, x in traced.items()} | {"seed": np.uint32(config.seed)}
 
 
 @dataclasses.dataclass(frozen=True)
 class OptimizerSpec:
-    name: str
-    schedule: str
+    build: Callable[[Array, Any, Any], optax.GradientTransformation]  # Such as `adamw`.
+    schedule: Callable[[Array, Any], Any]
+    static: tuple[tuple[str, Any], ...]  # The fields of `optimizer` that are not traced.
+    traced: tuple[str, ...]  # The names of the hyperparameters.
+    freeze: str  # The config's `train.freeze`.
     clips: bool
     averages: bool
     dtype: str  # Of the model's arithmetic. With float32, Muon's products are exact too.
 
     @classmethod
     def of(cls, config: ConfigDict) -> "OptimizerSpec":
-        optimizer = config.optimizer
+        traced = tuple(hyperparameters(config))
+        own = flatten(config.optimizer, "optimizer.").items()
         return cls(
-            optimizer.name,
-            optimizer.schedule,
-            clips=optimizer.clip_norm > 0,
+            OPTIMIZERS[config.optimizer.name],
+            SCHEDULES[config.optimizer.schedule],
+            tuple((name, x) for name, x in own if name not in traced and np.ndim(x) == 0),
+            traced,
+            config.train.freeze or "",
+            clips=config.optimizer.clip_norm > 0,
             averages=config.train.ema_decay > 0,
             dtype=arithmetic_dtype(config.model.dtype),
         )
 
-    def rate(self, step: Array | int, n: Hyperparameters) -> Array:
-        """At a step counted from 1: a linear rise to the peak, then the schedule's decay."""
-        warmup = jnp.maximum(n.warmup_steps, 1)
-        # The step after the last would have a rate of zero, so that every step does something.
-        done = (step - warmup) / jnp.maximum(n.steps + 1 - warmup, 1)
-        decays: dict[str, Any] = {
-            "inverse_sqrt": jnp.sqrt(warmup / step),
-            "linear": 1 - done,
-            "cosine": (1 + jnp.cos(jnp.pi * done)) / 2,
-            "constant": 1.0,
-        }
-        return n.learning_rate * jnp.where(step < warmup, step / warmup, decays[self.schedule])
+    def settings(self, hyper: Hyperparameters) -> Any:
+        """Returns what an optimiser and a schedule read: the fields of `optimizer`, and `steps`."""
+        values = {**dict(self.static), **hyper}.items()
+        own = {k.removeprefix("optimizer."): x for k, x in values if k.startswith("optimizer.")}
+        return types.SimpleNamespace(**own, steps=hyper["train.steps"])
 
-    def optimizer(self, rate: Array, n: Hyperparameters, axes: Any) -> optax.GradientTransformation:
-        """`axes` is the tree of the parameters' `Axes`."""
-        if self.name == "muon":
-            optimizer = optax.contrib.muon(
-                rate,
-                weight_decay=n.weight_decay,
-                consistent_rms=0.2,  # Updates as large as Adam's, so that one rate serves both.
-                adam_b1=n.beta1,
-                adam_b2=n.beta2,
-                eps=n.epsilon,
-                muon_weight_dimension_numbers=jax.tree.map(_as_matrix, axes),
-            )
-        else:  # Adam is AdamW with no decay.
-            decayed = jax.tree.map(lambda a: a.is_matrix, axes)
-            optimizer = optax.adamw(
-                rate, n.beta1, n.beta2, n.epsilon, weight_decay=n.weight_decay, mask=decayed
-            )
-        return optimizer
+    def rate(self, step: Any, hyper: Hyperparameters) -> Array:
+        """Returns the rate at a step counted from 1: a linear rise, and then the schedule."""
+        settings = self.settings(hyper)
+        warmup = jnp.maximum(settings.warmup_steps, 1)
+        share = jnp.where(step < warmup, step / warmup, self.schedule(step, settings))
+        return settings.learning_rate * share
 
-
-def _as_matrix(axes: Axes) -> optax.contrib.MuonDimensionNumbers | None:
-    """Muon sees [d, heads, size] as d by heads * size, and each layer of a stack apart."""
-    if not axes.is_matrix:
-        return None
-    own = [i for i, name in enumerate(axes.names) if name != "layer"]
-    inputs = 2 if axes.names[own[0]] == "heads" else 1
-    return optax.contrib.MuonDimensionNumbers(tuple(own[:inputs]), tuple(own[inputs:]))
+    def optimizer(self, step: Any, hyper: Hyperparameters, specs: Any) -> Any:
+        """Returns the optimiser of a step, for the parameters that have these specs."""
+        return self.build(self.rate(step, hyper), self.settings(hyper), specs)

@@ -1,33 +1,43 @@
 """From the config that a user wrote to the one that is run and recorded."""
 
-import copy
+from collections.abc import Iterable
 
 from ml_collections import ConfigDict
 
-from transformer.config import default_config, derived_sizes, validate
+from transformer.config import default_config, derived_sizes, flatten, from_dict, override, validate
+from transformer.config.field import Role, has_role
+from transformer.config.usage import foreign_fields, refuse_unread_flags
+from transformer.plugins import FIELDS, TASKS
 from transformer.runs.folder import RunFolder
-from transformer.tasks import find_task
 from transformer.training import warm_start
 
 
 def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
-    """A valid copy in which every field that follows from other fields has its value."""
-    config, source = copy.deepcopy(config), None
+    """Returns a valid copy in which every field that follows from other fields has its value."""
+    config, parent = from_dict(config), None
+    FIELDS["task"].check("task", config.task)
     begun = folder.config() if folder and folder.is_used() else None
     config.data.reader_version = (begun or default_config()).data.reader_version
-    for name in "labels", "text_pairs":  # These were found in the training text as the run began.
-        if begun and config.data[name] is None:
-            config.data[name] = begun.data[name]
+    if begun and begun.task == config.task:
+        before, foreign = flatten(begun), foreign_fields(begun)
+        for name, value in flatten(config).items():
+            if name in foreign or (value is None and has_role(name, Role.INFERRED)):
+                override(config, name, before.get(name, value))
     if config.train.init_from:
-        source = begun or warm_start.parent(config).config()  # Once begun, it needs no parent.
-        warm_start.take_architecture(config, source)
-        warm_start.take_languages(config, source)
+        parent = begun or warm_start.parent(config).config()  # Once begun, it needs no parent.
+        config = warm_start.with_architecture(config, parent)
     validate(config)
-    find_task(config.task).resolve(config.data)
-    warm_start.take_prefix(config, source)
+    TASKS[config.task].resolve(config, parent)
     model, optimizer = config.model, config.optimizer
-    model.token_types |= bool(config.data.text_pairs)
     model.update(derived_sizes(config))
     if optimizer.learning_rate is None:
         optimizer.learning_rate = (model.d_model * optimizer.warmup_steps) ** -0.5
     return config
+
+
+def check_flags(config: ConfigDict, names: Iterable[str]) -> None:
+    """Refuses flags for fields that a new run would not read, given its parent's model."""
+    validate(config)
+    if config.train.init_from:
+        config = warm_start.with_architecture(config, warm_start.parent(config).config())
+    refuse_unread_flags(names, [config])

@@ -23,7 +23,7 @@ def save(
 
 
 def restore(checkpoints: Checkpoints, step: int, like: State) -> State:
-    """Onto the devices of `like`, which need not be the ones that saved it."""
+    """Restores a state onto the devices of `like`, which need not be the ones that saved it."""
     require(
         (checkpoints.folder(step) / "training").is_dir(),
         f"{checkpoints.path.parent} holds weights only. To train them, give train.init_from "
@@ -38,7 +38,7 @@ def restore(checkpoints: Checkpoints, step: int, like: State) -> State:
 
 
 def _parts(state: State) -> dict[str, Any]:
-    """The optimiser's state goes by plain names, so that no class of Optax's is in the format."""
+    """Names the optimiser's state by plain paths, so that no class of Optax's is in the format."""
     training = {_name(path): x for path, x in jax.tree.leaves_with_path(_rest(state))}
     return {"weights": state.weights, "training": training}
 

@@ -6,55 +6,70 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import linen as nn
 from jax import lax
 from jaxtyping import Array
 
 from transformer.devices import lowering_platforms, matmul_precision
-from transformer.models.stacking import unstack_layers
+from transformer.models.stacking import stack_layers, unstack_layers
 from transformer.ops.dropout import STRIDE, DropoutRng, hash32
-from transformer.tasks.task import Objective
-from transformer.training.layout import parameter_axes
+from transformer.tasks.objective import Hyperparameters, Objective
 from transformer.training.mesh import RULES, AnyMesh, sharding, state_shardings
-from transformer.training.optimizer import Hyperparameters, OptimizerSpec
+from transformer.training.optimizer import OptimizerSpec
+from transformer.training.parameters import specs_of, stacked_spec, trainable_part, with_part
+from transformer.training.sown import Totals, sown_totals
 
 # cuBLAS beats XLA's own products at these shapes, and merging products only adds copies.
 GPU_OPTIONS = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0}
 
 
 class MetricSums(NamedTuple):
-    """Since the last log. They stay on the device, so that no step waits for the host."""
+    """Sums since the last log. A checkpoint holds them under these names."""
 
     steps: Any
-    tokens: Any
+    tokens: Any  # Those that were predicted.
     loss: Any
     gradient_norm: Any
 
 
 class State(NamedTuple):
-    step: Array  # Steps taken.
+    step: Array  # The number of steps that have been taken.
     params: Any  # With the layers stacked.
-    average: Any  # Of the parameters, where the recipe keeps one.
-    optimizer: Any
+    average: Any  # Of the parameters, where `train.ema_decay` asks for one.
+    optimizer: Any  # For the trainable parameters only.
     sums: MetricSums
     diverged_at: Array  # The first step whose loss or gradient was not finite, or 0.
 
     @property
     def weights(self) -> Any:
-        """What is scored and loaded."""
+        """The weights that are scored and loaded."""
         return self.params if self.average is None else self.average
 
 
-class Trainer:
-    """The programs of one objective and recipe on one mesh."""
+class StepOutput(NamedTuple):
+    """What a step hands to the host. It is no part of the state, so any names may be sown."""
 
-    def __init__(self, objective: Objective, recipe: OptimizerSpec, mesh: AnyMesh) -> None:
-        self.objective, self.recipe, self.mesh = objective, recipe, mesh
-        self.axes = parameter_axes(objective)
-        params = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, jnp.float32), self.axes)
+    loss: Array
+    tokens: Array
+    predictions: Array
+    sown: Totals
+
+
+Step = Callable[[State, Any, Hyperparameters], tuple[State, StepOutput]]
+
+
+class Trainer:
+    """The programs of one objective and optimiser on one mesh."""
+
+    def __init__(self, objective: Objective, spec: OptimizerSpec, mesh: AnyMesh) -> None:
+        self.objective, self.spec, self.mesh = objective, spec, mesh
+        self._layer_specs = specs_of(objective, spec.freeze)
+        self.specs = stack_layers(self._layer_specs, stacked_spec, self._layer_specs)
+        params = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, jnp.float32), self.specs)
         shapes = jax.eval_shape(self._start, params)
-        self.shardings = state_shardings(mesh, shapes, self.axes)
+        self.shardings = state_shardings(mesh, shapes, self.specs)
         self.abstract_state = jax.tree.map(
             lambda x, where: x.update(sharding=where), shapes, self.shardings
         )
@@ -64,76 +79,99 @@ class Trainer:
         self._jitted_step = jit(
             self._step, out_shardings=(self.shardings, sharding(mesh)), donate_argnums=0
         )
-        self._compiled: dict[tuple[Any, ...], Callable[..., tuple[State, Array]]] = {}
+        self._compiled: dict[tuple[Any, ...], Step] = {}
 
-    def compile(self, batch: Any, numbers: Hyperparameters) -> Callable[..., tuple[State, Array]]:
-        """`step(state, batch, numbers)` for batches of this shape. It gives the state and loss."""
+    def compile(self, batch: Any, hyper: Hyperparameters) -> Step:
+        """Returns the step for batches of this shape."""
         shapes = tuple(x.shape for x in jax.tree.leaves(batch))
         if shapes not in self._compiled:
-            self._compiled[shapes] = self.lower(batch, numbers).compile()
+            self._compiled[shapes] = self.lower(batch, hyper).compile()
         return self._compiled[shapes]
 
-    def lower(self, batch: Any, numbers: Hyperparameters) -> jax.stages.Lowered:
-        """The step's program, for the mesh's devices. They need not be present."""
+    def lower(self, batch: Any, hyper: Hyperparameters) -> jax.stages.Lowered:
+        """Returns the step's program for the mesh's devices, which need not be present."""
         mesh = jax.sharding.use_abstract_mesh(self.mesh.abstract_mesh)
-        with mesh, matmul_precision(self.recipe.dtype):
-            traced = self._jitted_step.trace(self.abstract_state, batch, numbers)
+        with mesh, matmul_precision(self.spec.dtype):
+            traced = self._jitted_step.trace(self.abstract_state, batch, hyper)
             return traced.lower(lowering_platforms=lowering_platforms())
 
     def begin(self, params: Any) -> State:
-        """The state before the first step, from NumPy weights with their layers stacked."""
+        """Returns the state before the first step, from NumPy weights as the modules take them."""
 
         def place(x: Any, where: Any) -> Array:
             return jax.make_array_from_callback(x.shape, where, x.__getitem__)
 
-        return self._begin(jax.tree.map(place, params, self.shardings.params))
+        stacked = stack_layers(params, np.stack, self._layer_specs)
+        return self._begin(jax.tree.map(place, stacked, self.shardings.params))
+
+    def _trainable(self, tree: Any) -> Any:
+        return trainable_part(tree, self.specs)
 
     def _start(self, params: Any) -> State:
         zero, never = jnp.zeros((), jnp.float32), jnp.zeros((), jnp.int32)
-        optimizer = self.recipe.optimizer(
-            zero, Hyperparameters(*[zero] * len(Hyperparameters._fields)), self.axes
-        )
-        average = params if self.recipe.averages else None
-        return State(never, params, average, optimizer.init(params), MetricSums(*[zero] * 4), never)
+        hyper = dict.fromkeys(self.spec.traced, zero)
+        optimizer = self.spec.optimizer(1, hyper, self._trainable(self.specs))
+        moments = optimizer.init(self._trainable(params))
+        average = params if self.spec.averages else None
+        return State(never, params, average, moments, MetricSums(*[zero] * 4), never)
 
-    def _step(self, state: State, batch: Any, numbers: Hyperparameters) -> tuple[State, Array]:
+    def _step(self, state: State, batch: Any, hyper: Hyperparameters) -> tuple[State, StepOutput]:
         step = state.step + 1
-        seed = hash32(hash32(numbers.seed) + step.astype(jnp.uint32) * STRIDE)
-        tokens = jax.vmap(self.objective.count)(batch).sum().astype(jnp.float32)
+        seed = hash32(hash32(hyper["seed"]) + step.astype(jnp.uint32) * STRIDE)
+        count = jax.vmap(self.objective.predictions)(batch).sum().astype(jnp.float32)
         with nn.logical_axis_rules([("batch", RULES["batch"])]):
-            loss, gradients = self._gradients(state.params, batch, seed, jnp.maximum(tokens, 1))
+            gradients, (loss, sown) = self._gradients(
+                state.params, batch, seed, hyper, jnp.maximum(count, 1)
+            )
 
         with jax.named_scope("optimizer"):
-            norm = optax.tree.norm(gradients)
-            if self.recipe.clips:
-                gradients = optax.tree.scale(jnp.minimum(1, numbers.clip_norm / norm), gradients)
-            optimizer = self.recipe.optimizer(self.recipe.rate(step, numbers), numbers, self.axes)
-            updates, moments = optimizer.update(gradients, state.optimizer, state.params)
-            params, average = optax.apply_updates(state.params, updates), None
-            if self.recipe.averages:
-                # With Adam's correction of bias, so that the initial weights count for nothing.
-                share = (1 - numbers.ema_decay) / (1 - numbers.ema_decay**step)
-                average = optax.incremental_update(params, state.average, share)
+            norm, trained = optax.tree.norm(gradients), self._trainable(state.params)
+            if self.spec.clips:
+                scale = jnp.minimum(1, hyper["optimizer.clip_norm"] / norm)
+                gradients = optax.tree.scale(scale, gradients)
+            optimizer = self.spec.optimizer(step, hyper, self._trainable(self.specs))
+            updates, moments = optimizer.update(gradients, state.optimizer, trained)
+            trained, average = optax.apply_updates(trained, updates), state.average
+            if self.spec.averages:
+                # This is Adam's correction of bias, so the initial weights count for nothing.
+                decay = hyper["train.ema_decay"]
+                share = (1 - decay) / (1 - decay**step)
+                moved = optax.incremental_update(trained, self._trainable(average), share)
+                average = with_part(average, moved)
 
-        sums = jax.tree.map(jnp.add, state.sums, MetricSums(1.0, tokens, loss * tokens, norm))
+        sums = jax.tree.map(jnp.add, state.sums, MetricSums(1.0, count, loss * count, norm))
         first_failure = (state.diverged_at == 0) & ~jnp.isfinite(loss + norm)
         diverged_at = jnp.where(first_failure, step, state.diverged_at)
-        return State(step, params, average, moments, sums, diverged_at), loss
+        params = with_part(state.params, trained)
+        output = StepOutput(loss, jax.vmap(self.objective.tokens)(batch).sum(), count, sown)
+        return State(step, params, average, moments, sums, diverged_at), output
 
-    def _gradients(self, params: Any, batch: Any, seed: Array, tokens: Array) -> tuple[Array, Any]:
-        """The mean loss over the whole batch's predictions, and its gradient."""
+    def _gradients(
+        self, params: Any, batch: Any, seed: Array, hyper: Hyperparameters, count: Array
+    ) -> tuple[Any, tuple[Array, Totals]]:
+        """Returns the gradient of the whole batch's mean loss, that loss, and what was sown."""
         parts, rows = jax.tree.leaves(batch)[0].shape[:2]
+        trained = self._trainable(params)
 
-        @jax.value_and_grad
-        def of_part(params: Any, i: Array) -> Array:
-            part, rng = jax.tree.map(lambda x: x[i], batch), DropoutRng(seed, jnp.uint32(i * rows))
-            return self.objective.loss(unstack_layers(params, jnp.unstack), part, rng) / tokens
+        @functools.partial(jax.grad, has_aux=True)
+        def of_part(trained: Any, i: Array) -> tuple[Array, Any]:
+            part = jax.tree.map(lambda x: x[i], batch)
+            weights = unstack_layers(with_part(params, trained), jnp.unstack)
+            rng = DropoutRng(seed, jnp.uint32(i * rows))
+            loss, sown = self.objective.apply(weights, part, rng, hyper)
+            sown_loss, totals = sown_totals(sown, self.objective.predictions(part))
+            return (loss + sown_loss) / count, (loss / count, totals)
+
+        def accumulate(total: Any, i: Array) -> tuple[Any, Totals]:
+            gradients, (loss, totals) = of_part(trained, i)
+            return optax.tree.add(total, (gradients, loss)), totals
 
         if parts == 1:
-            return of_part(params, 0)
-        zeros = jnp.zeros(()), optax.tree.zeros_like(params)
-        return lax.fori_loop(0, parts, lambda i, x: optax.tree.add(x, of_part(params, i)), zeros)
+            return of_part(trained, 0)
+        zeros = optax.tree.zeros_like(trained), jnp.zeros(())
+        (gradients, loss), totals = lax.scan(accumulate, zeros, jnp.arange(parts))
+        return gradients, (loss, jax.tree.map(jnp.sum, totals))
 
 
-# Runs in one process that differ only in numbers get the same trainer, already compiled.
+# Runs in one process that differ only in hyperparameters get the same trainer, already compiled.
 trainer_for = functools.lru_cache(maxsize=4)(Trainer)

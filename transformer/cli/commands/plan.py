@@ -33,8 +33,10 @@ def run(args: argparse.Namespace) -> None:
     import jax
 
     from transformer.planning.plan import plan
+    from transformer.training.resolve import check_flags
 
     jax.config.update("jax_platforms", "cpu")  # A GPU that is here may be busy with training.
+    check_flags(config, args.overrides)
     figures = plan(config, args.hardware, args.share_of_peak, estimate=args.estimate)
     write_lines([json.dumps(figures)] if args.json else _lines(figures))
 

@@ -26,15 +26,19 @@ def run(args: argparse.Namespace) -> None:
 
     config = with_changes(load_config(args.config), args.overrides)
     workdir = args.workdir or Path("runs", Path(args.config).stem)
-    # Before JAX loads, so that a typo is answered at once. A run that has begun keeps its sizes.
-    validate(config, sizes=not (workdir / "run.json").exists())
+    # JAX has not loaded yet, so a typo is answered at once. A run that has begun keeps its flags.
+    is_new = not (workdir / "run.json").exists()
+    validate(config, sizes=is_new)
 
     from transformer.cli.streams import write_lines
     from transformer.console import log
     from transformer.training import hosts
     from transformer.training.loop import train_and_evaluate
+    from transformer.training.resolve import check_flags
     from transformer.training.summary import summary
 
+    if is_new:
+        check_flags(config, args.overrides)
     hosts.connect(args.coordinator, args.num_processes, args.process_id)
     if not hosts.is_first():
         log.setLevel(logging.ERROR)

@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
-from transformer.data.rows import Packed, Typed
+from transformer.data.rows import Answers, Packed, Typed
 from transformer.data.text.packing import PackedRows, plan_rows
 from transformer.data.text.tokens import CHUNK, Sentences
 from transformer.data.tokenizers.vocabulary import Vocabulary
@@ -42,11 +42,13 @@ class LabelledRows:
     def __len__(self) -> int:
         return len(self.packed)
 
-    def take(self, indices: Int[np.ndarray, " rows"]) -> tuple[Packed | Typed, Packed]:
+    def take(self, indices: Int[np.ndarray, " rows"]) -> tuple[Packed | Typed, Answers]:
+        answers: Any
         text, answers, *seconds = self.packed.take(indices)
         firsts = (text.positions == 0) & (text.segments > 0)
         answers.positions[answers.segments > 0] = np.nonzero(firsts)[1]
         answers = Packed(*(x[:, : self.packed.length // FRAME] for x in answers))
+        answers = Answers(answers.positions, answers.tokens, answers.segments > 0)
         if not seconds:
             return text, answers
         second = np.take_along_axis(seconds[0].tokens, text.segments - 1, axis=1)

@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from transformer.config import default_config, flatten, with_changes
+from transformer.config.field import Role, has_role
 from transformer.console import log
 from transformer.errors import UserError, require
 from transformer.files import PARTIAL
@@ -15,14 +16,14 @@ from transformer.interop.imports import bert, generation, gpt2, marian, t5
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family
 from transformer.interop.imports.tokenizer import read_vocabulary
+from transformer.models.stacking import stack_layers
+from transformer.models.weights import count_parameters
 from transformer.paths import local_path
+from transformer.plugins import TASKS
 from transformer.runs.creation import write_finished_run
 from transformer.runs.folder import LOCK, RunFolder
-from transformer.tasks import find_task
-from transformer.tasks.task import Objective
-from transformer.training.layout import count_parameters, parameter_axes
+from transformer.training.parameters import specs_of, stacked_spec
 from transformer.training.resolve import resolved
-from transformer.training.warm_start import is_fixed
 
 FAMILIES: dict[str, Family] = {
     "gpt2": gpt2.FAMILY,
@@ -55,7 +56,7 @@ def import_model(
     config = _config(
         {"task": task} | fields | generation.search_fields(checkpoint, task), overrides
     )
-    axes = parameter_axes(cast(Objective, find_task(task).objective(config, vocabulary)))
+    axes = stack_layers(specs_of(TASKS[task].objective(config, vocabulary)), stacked_spec)
     params = family.read_weights(checkpoint, axes)
     record = {"imported": checkpoint.origin, "headless": checkpoint.is_a(bert.HEADLESS)}
     with folder.locked():
@@ -102,7 +103,7 @@ def _config(fields: dict[str, Any], overrides: dict[str, Any]) -> ConfigDict:
 
 def _check_overrides(overrides: dict[str, Any]) -> None:
     for name in overrides:
-        fixed = name == "task" or is_fixed(name)
+        fixed = name == "task" or has_role(name, Role.INHERITED)
         require(
             name not in flatten(default_config()) or not (fixed or name.startswith("train.")),
             f"{name} cannot be set on import. To train the model further, import it and name it "

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from transformer.errors import require
 from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.training.layout import Axes
+from transformer.models.weights import ParameterSpec
 
 ACTIVATIONS = {
     "relu": "relu",
@@ -45,7 +45,7 @@ class Family:
         return fields | self.fields(checkpoint, wishes)
 
     def read_weights(self, checkpoint: Checkpoint, axes: Any) -> Any:
-        """A parameter for each of the tree's `Axes`, so none can be forgotten."""
+        """A parameter for each of the tree's specs, so none can be forgotten."""
         self.fold(checkpoint)
 
         def one(name: str, shape: tuple[int, ...], is_matrix: bool) -> np.ndarray:
@@ -58,12 +58,14 @@ class Family:
             # PyTorch keeps a linear layer as [outputs, inputs].
             return np.ascontiguousarray(tensor.T if is_matrix else tensor).reshape(shape)
 
-        def read(path: tuple[Any, ...], axes: Axes) -> np.ndarray:
+        def read(path: tuple[Any, ...], axes: ParameterSpec) -> np.ndarray:
             name = self.names[jax.tree_util.keystr(path, simple=True, separator="/")]
             if axes.names[0] != "layer":
-                return one(name, axes.shape, axes.is_matrix)
+                return one(name, axes.shape, axes.role == "matrix")
             layers, *shape = axes.shape
-            return np.stack([one(name.format(i), (*shape,), axes.is_matrix) for i in range(layers)])
+            return np.stack(
+                [one(name.format(i), (*shape,), axes.role == "matrix") for i in range(layers)]
+            )
 
         return jax.tree.map_with_path(read, axes)
 

@@ -1,46 +1,40 @@
 """Classification: an encoder that labels a text or a pair of texts, chosen by dev accuracy."""
 
-import dataclasses
-import shlex
-from typing import Any
-
 from ml_collections import ConfigDict
 
-from transformer.data import labelled
-from transformer.data.rows import Typed
-from transformer.data.tokenizers.vocabulary import Vocabulary
-from transformer.tasks.answers import Answers
-from transformer.tasks.classification.predictor import Classifier, build_model
-from transformer.tasks.task import Examples, Task
+from transformer.metrics import LOSS, Metric
+from transformer.plugins import TASKS, lazily
+from transformer.tasks.classification.fields import FIELDS
+from transformer.tasks.task import Task
+from transformer.tasks.text_task import load_vocabulary, unread_in_files
 
 
-@dataclasses.dataclass(frozen=True)
-class AnswersToPairs(Answers):
-    """The text of a batch is `Typed`."""
-
-    def abstract_row(self, length: int) -> Any:
-        text, answers = super().abstract_row(length)
-        return Typed(text.tokens, text.segments, text.positions, text.tokens), answers
+def _unread(config: ConfigDict) -> dict[str, str]:
+    of_output_layer = "model.tie_embeddings", "model.output_bias"
+    return unread_in_files(config) | dict.fromkeys(of_output_layer, f"task={config.task}")
 
 
-def _prepare(config: ConfigDict, vocabulary: Vocabulary | None) -> Examples:
-    examples = labelled.prepare(config.data, vocabulary)
-    weightless = Classifier(config, examples.vocabulary, params=None, corpus=examples.corpus)
-    weightless.on("dev").check_lengths(examples.dev, "dev", None)
-    return examples
-
-
-def _objective(config: ConfigDict, vocabulary: Vocabulary) -> Answers:
-    kind = AnswersToPairs if config.data.text_pairs else Answers
-    return kind.for_training(build_model(config, vocabulary.size, training=True), config)
+def _comparability(config: ConfigDict) -> dict[str, str]:
+    """A loss depends on how many labels there are to choose from, where accuracy does not."""
+    return {"labels": config.data.labels} if TASKS[config.task].criterion == "loss" else {}
 
 
 TASK = Task(
-    resolve=labelled.resolve,
-    prepare=_prepare,
-    objective=_objective,
-    predictor=Classifier,
-    criterion="accuracy",
-    higher_is_better=True,
-    next_command=lambda _, run: f"transformer classify {shlex.quote(str(run))}",
+    fields=FIELDS,
+    metrics={
+        "accuracy": Metric("accuracy", ".2%"),
+        "macro_f1": Metric("macro-F1", ".2%"),
+        "loss": LOSS,
+    },
+    stacks=("encoder",),
+    resolve=lambda config, parent: lazily(f"{__name__}.data:resolve")(config),
+    prepare=lazily(f"{__name__}.data:prepare"),
+    objective=lazily(f"{__name__}.objective:objective"),
+    predictor=lazily(f"{__name__}.predictor:Classifier"),
+    evaluator=lazily(f"{__name__}.evaluation:ClassificationEvaluator"),
+    adapt_weights=lazily(f"{__name__}.matching:match_labels"),
+    load_assets=load_vocabulary,
+    unread=_unread,
+    comparability=_comparability,
+    next_command=lambda config: "transformer classify {}",
 )

@@ -1,32 +1,27 @@
 """A classifier in use: texts in, labels and their probabilities out."""
 
-import collections
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from flax import linen as nn
 from jaxtyping import Float
-from ml_collections import ConfigDict
 
-from transformer.console import log, progress
-from transformer.data import checks, labelled, overlap
+from transformer.console import progress
+from transformer.data import labelled, overlap
 from transformer.data.labels import labels_of
-from transformer.data.records.tables import Example
-from transformer.data.rows import Packed
+from transformer.data.rows import Answers, Packed
 from transformer.data.text import framing
 from transformer.data.text.framing import Encoded, LabelledRows
 from transformer.data.text.preparation import apply_rules
 from transformer.decoding import shapes
 from transformer.errors import UserError, require, stripped
-from transformer.metrics import scores, significance
-from transformer.models.encoder_only import TextClassifier
-from transformer.tasks.answers import Answers, longest_text
-from transformer.tasks.architecture import model_config
+from transformer.tasks.answers import Answering, longest_text
 from transformer.tasks.batching import in_batches
-from transformer.tasks.task import HostMap, Measured, Predictor, Scores, alone
+from transformer.tasks.classification.objective import build_model
+from transformer.tasks.text_predictor import TextPredictor
 
 CHUNK = 10_000  # Lines that are packed together, and so held in memory.
 
@@ -38,12 +33,7 @@ class Labelled(NamedTuple):
     probabilities: dict[str, float]
 
 
-def build_model(config: ConfigDict, vocab_size: int, *, training: bool = False) -> nn.Module:
-    labels = len(labels_of(config.data))
-    return TextClassifier(model_config(config, vocab_size, training=training), labels)
-
-
-class Classifier(Predictor):
+class Classifier(TextPredictor):
     @functools.cached_property
     def model(self) -> nn.Module:
         return build_model(self.config, self.vocabulary.size)
@@ -53,18 +43,18 @@ class Classifier(Predictor):
         return labels_of(self.config.data)
 
     def classify(self, lines: Iterable[Input], *, truncate: bool = False) -> list[str]:
-        """The likeliest label of each text or pair of texts, and "" for a blank one."""
+        """Returns the likeliest label of each text or pair of texts, and "" for a blank one."""
         return [one.label for one in self.stream(lines, truncate=truncate)]
 
     def stream(
         self, lines: Iterable[Input], *, truncate: bool = False, chunk: int = CHUNK
     ) -> Iterator[Labelled]:
-        """Each line's result in turn. One that is too long is refused, unless it may be cut."""
+        """Yields each line's result. One that is too long is refused, unless it may be cut."""
         require(not isinstance(lines, str), "Give a list of lines, not one string: [text].")
         most, numbered = longest_text(self.config), enumerate(lines, 1)
         while part := {n: _texts(line, n) for n, line in itertools.islice(numbered, chunk)}:
             given = {number: texts for number, texts in part.items() if any(texts)}
-            encoded = self._encode(list(given.values()))
+            encoded = self.encode(list(given.values()))
             for (number, texts), length in zip(given.items(), encoded.lengths, strict=True):
                 if length > most and not truncate:
                     frame = 1 + len(texts)
@@ -73,73 +63,17 @@ class Classifier(Predictor):
                         f"for {most - frame:,}. Split it, or label its start with --truncate."
                     )
             self.warn_of_unknown([text for texts in given.values() for text in texts], "the input")
-            rows = dict(zip(given, np.exp(self._log_probs(encoded)), strict=True))
+            rows = dict(zip(given, np.exp(self.log_probs(encoded)), strict=True))
             yield from (self._labelled(rows.get(number)) for number in part)
 
-    def measure(self, examples: Sequence[Example], host_map: HostMap = alone) -> Measured:
-        wanted, chosen, losses = np.transpose(host_map(self.on("dev")._results, examples))
-        samples = (
-            "".join(f"text   {text}\n" for text in texts)
-            + f"model  {self.labels[int(number)]}\nlabel  {label}\n"
-            for (*texts, label), number in zip(examples[:3], chosen, strict=False)
-        )
-        metrics = {
-            "loss": float(losses.mean()),
-            "accuracy": float(np.mean(wanted == chosen)),
-            "macro_f1": scores.macro_f1(wanted.astype(int), chosen.astype(int)),
-        }
-        return Measured(metrics, "\n".join(samples))
-
-    def read(self, split: str, data: str | None) -> tuple[list[Example], dict[str, Any]]:
-        settings, model = self.data_settings(data), self.on(split, data)
-        if data:
-            examples = labelled.read_spec(settings, data, insists=self.was_told("columns"))
-        else:
-            examples = labelled.read_split(settings, split)
-        heading = model.heading(split, data, labelled.fingerprint(examples))
-        heading |= labelled.shares(
-            settings, split, examples, self.vocabulary, self.seen(data), model.preparation, data
-        )
-        return examples, heading | {"cut_share": model.check_lengths(examples, split, data)}
-
-    def check_lengths(self, examples: Sequence[Example], split: str, data: str | None) -> float:
-        """Returns the share of examples that are longer than the context. Too many are refused."""
-        lengths = self._encode([example[:-1] for example in examples]).lengths
-        remedy = "Shorten them, or use a model with a longer context"
-        cut = labelled.loss_to_length(lengths, longest_text(self.config), remedy)
-        if checks.is_checked(self.config.data, split, data):
-            checks.refuse_losses(self.config.data, f"the texts of {data or split}", [cut])
-        if cut.share:
-            log.info(f"Of the texts of {data or split}, {cut.what}.")
-        return cut.share
-
-    def scored(self, split: str = "dev", data: str | None = None) -> Scores:
-        """The report's "confusion" counts each true label's predicted ones."""
-        examples, heading = self.read(split, data)
-        *numbers, losses = np.transpose(self.on(split, data)._results(examples))
-        (wanted, chosen), ones = np.array(numbers, int), np.ones(len(examples))
-        confusion = {label: dict[str, int]() for label in self.labels}
-        counts = collections.Counter(zip(wanted.tolist(), chosen.tolist(), strict=True))
-        for (true, predicted), count in sorted(counts.items()):
-            confusion[self.labels[true]][self.labels[predicted]] = count
-        correct, loss = (scores.Ratio(np.stack([x, ones], 1)) for x in (wanted == chosen, losses))
-        report = {
-            **heading,
-            "examples": len(examples),
-            "accuracy": correct.score,
-            "accuracy_interval": significance.interval(correct),
-            "macro_f1": scores.macro_f1(wanted, chosen),
-            "majority_share": float(np.bincount(wanted).max() / len(wanted)),
-            "loss": loss.score,
-            "confusion": confusion,
-        }
-        return Scores(report, {"accuracy": correct, "loss": loss})
+    def predict(self, inputs: Iterable[Input]) -> list[str]:
+        return self.classify(inputs)
 
     def index_training_text(self) -> tuple[str, overlap.Seen]:
         examples = labelled.read_training(self.config.data)
         return labelled.fingerprint(examples), labelled.index(examples)
 
-    def _encode(self, inputs: Sequence[Sequence[str]]) -> Encoded:
+    def encode(self, inputs: Sequence[Sequence[str]]) -> Encoded:
         pairs = self.config.data.text_pairs
         counts = set(map(len, inputs))
         require(len(counts) < 2, "The input mixes pairs with single texts. Give one kind.")
@@ -162,24 +96,15 @@ class Classifier(Predictor):
         by_label = dict(zip(self.labels, probabilities.tolist(), strict=True))
         return Labelled(self.labels[probabilities.argmax()], by_label)
 
-    def _results(self, examples: Sequence[Example]) -> list[tuple[int, int, float]]:
-        """Returns the number of each example's label, that of the predicted one, and the loss."""
-        numbers = {label: i for i, label in enumerate(self.labels)}
-        log_probs = self._log_probs(self._encode([example[:-1] for example in examples]))
-        wanted = (numbers[example[-1]] for example in examples)
-        return [
-            (i, int(row.argmax()), -float(row[i])) for row, i in zip(log_probs, wanted, strict=True)
-        ]
-
-    def _log_probs(self, encoded: Encoded) -> Float[np.ndarray, "texts labels"]:
-        """In packed rows, each no longer than its texts need."""
-        lengths, objective = np.diff(encoded.texts.bounds), Answers(self.scoring_model)
+    def log_probs(self, encoded: Encoded) -> Float[np.ndarray, "texts labels"]:
+        """Returns each text's log-probabilities, from packed rows no longer than they need be."""
+        lengths, objective = np.diff(encoded.texts.bounds), Answering(self.scoring_model)
         found = np.zeros((len(lengths), len(self.labels)))
 
-        def of_texts(batch: tuple[Packed, Packed], _: object) -> tuple[np.ndarray, np.ndarray]:
+        def of_texts(batch: tuple[Packed, Answers], _: object) -> tuple[np.ndarray, np.ndarray]:
             text, numbers = batch
-            log_probs = np.asarray(objective.log_probs(self.params, text, numbers.positions))
-            return numbers.tokens[numbers.segments > 0], log_probs[numbers.segments > 0]
+            log_probs = np.asarray(objective.log_probs(self.params, text, numbers.places))
+            return numbers.labels[numbers.is_real], log_probs[numbers.is_real]
 
         with progress("Classifying", len(lengths)) as advance:
             for length, indices in shapes.for_packing(lengths).items():

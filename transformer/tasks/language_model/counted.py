@@ -3,19 +3,21 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float
+from ml_collections import ConfigDict
 
 from transformer.baselines import ngrams
 from transformer.console import log
-from transformer.data.plain_text import Prepared
 from transformer.data.text.tokens import Sentences
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.decoding.strategies import Sampling
 from transformer.errors import UserError, require, stripped
+from transformer.tasks.evaluator import HostMap, on_one_host
 from transformer.tasks.language_model.predictor import LanguageModel
-from transformer.tasks.task import HostMap, alone
 
 REMEDY = "Train with model.smoothing=kneser_ney or add_k."
 
@@ -25,8 +27,12 @@ class Counting:
     order: int
     smoothing: str
 
-    def fit(self, examples: Prepared) -> ngrams.Tables:
-        return ngrams.count(examples.train.text, examples.vocabulary, self.order, self.smoothing)
+    def fit(self, data: Any) -> ngrams.Tables:
+        return ngrams.count(data.train.text, data.assets, self.order, self.smoothing)
+
+
+def objective(config: ConfigDict, vocabulary: Vocabulary) -> Counting:
+    return Counting(config.model.order, config.model.smoothing)
 
 
 class CountedLanguageModel(LanguageModel):
@@ -44,7 +50,7 @@ class CountedLanguageModel(LanguageModel):
         return float(self.model.distribution(before)[ids[0]])
 
     def token_losses(
-        self, text: Sentences, host_map: HostMap = alone
+        self, text: Sentences, host_map: HostMap = on_one_host
     ) -> Float[np.ndarray, " tokens"]:
         probabilities = self.model.probabilities(text)
         if impossible := np.sum(probabilities == 0):

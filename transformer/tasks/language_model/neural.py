@@ -20,9 +20,9 @@ from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling
 from transformer.models.decoder_only import DecoderOnly, reading
 from transformer.tasks.batching import by_row
-from transformer.tasks.language_model.model import NextInText, build_model
+from transformer.tasks.evaluator import HostMap, on_one_host
+from transformer.tasks.language_model.objective import NextInText, build_model
 from transformer.tasks.language_model.predictor import LanguageModel
-from transformer.tasks.task import HostMap, alone
 
 
 class NeuralLanguageModel(LanguageModel):
@@ -35,7 +35,7 @@ class NeuralLanguageModel(LanguageModel):
         return self.model.config.max_positions if isinstance(self.model, DecoderOnly) else None
 
     def token_losses(
-        self, text: Sentences, host_map: HostMap = alone
+        self, text: Sentences, host_map: HostMap = on_one_host
     ) -> Float[np.ndarray, " tokens"]:
         """Each from the first row that holds it, which is the one where it has the most context."""
         data = self.config.data

@@ -2,7 +2,7 @@
 
 import itertools
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -11,21 +11,21 @@ from transformer.data import plain_text
 from transformer.data.text.tokens import Sentences
 from transformer.decoding.strategies import Sampling
 from transformer.errors import require, stripped
+from transformer.tasks.evaluator import HostMap, on_one_host
 from transformer.tasks.language_model.detokenize import spelt
-from transformer.tasks.task import HostMap, alone
-from transformer.tasks.text_predictor import TextPredictor
+from transformer.tasks.running_text import RunningTextPredictor
 
 MAX_TOKENS = 200
 
 
-class LanguageModel(TextPredictor):
+class LanguageModel(RunningTextPredictor):
     @property
     def context(self) -> int | None:
         """The most tokens that a prompt may have. None: any number."""
         return None
 
     def token_losses(
-        self, text: Sentences, host_map: HostMap = alone
+        self, text: Sentences, host_map: HostMap = on_one_host
     ) -> Float[np.ndarray, " tokens"]:
         """-log p of every token of a text, in nats."""
         raise NotImplementedError
@@ -69,6 +69,10 @@ class LanguageModel(TextPredictor):
         spaced = self.config.data.tokenizer == "words" and prompt[-1:].isspace()
         return spelt(vocabulary, ids if prompt and not spaced else [], drawn, end)
 
+    def predict(self, inputs: Iterable[str]) -> list[str]:
+        """Returns the greedy continuation of each prompt."""
+        return [self.generate(prompt, temperature=0) for prompt in inputs]
+
     def encode_prompt(self, prompt: str) -> list[int]:
         """Returns the ids of the prepared prompt. An empty prompt is a text's opening.
 
@@ -98,7 +102,7 @@ class LanguageModel(TextPredictor):
     def score(self, lines: Sequence[str]) -> list[float]:
         """The log-probability of each line with its end, in nats. The lines are one text."""
         require(not isinstance(lines, str), "Give a list of lines, not one string: score([text]).")
-        return (-self._by_line(self.prepared(lines))[:, 0]).tolist() if lines else []
+        return (-self.by_line(self.prepared(lines))[:, 0]).tolist() if lines else []
 
     def by_token(self, text: Sentences, host_map: HostMap) -> Float[np.ndarray, "tokens 2"]:
         """Every token counts once, line ends included."""

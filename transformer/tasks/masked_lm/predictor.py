@@ -1,13 +1,13 @@
 """A masked language model in use: filling blanks, and its loss on a text."""
 
 import functools
+from collections.abc import Iterable
 
 import numpy as np
 from flax import linen as nn
 from jaxtyping import Bool, Float
-from ml_collections import ConfigDict
 
-from transformer.data.rows import Packed
+from transformer.data.rows import Answers, Packed
 from transformer.data.text.framing import FRAME
 from transformer.data.text.packing import pad
 from transformer.data.text.preparation import apply_rules
@@ -15,24 +15,18 @@ from transformer.data.text.tokens import Sentences
 from transformer.data.text.windows import Windows
 from transformer.decoding import shapes
 from transformer.errors import require
-from transformer.models.encoder_only import MaskedLanguageModel
-from transformer.tasks.answers import Answers, longest_text
-from transformer.tasks.architecture import model_config
+from transformer.tasks.answers import Answering, longest_text
 from transformer.tasks.batching import by_row
-from transformer.tasks.masked_lm.masking import Framed, mask_id
-from transformer.tasks.task import HostMap
-from transformer.tasks.text_predictor import TextPredictor
+from transformer.tasks.evaluator import HostMap
+from transformer.tasks.masked_lm.objective import Framed, build_model, mask_id
+from transformer.tasks.running_text import RunningTextPredictor
 
 STAND_IN = "ǂǂǂ"  # A word for the blanks, which preparing the text leaves alone.
 SCORED = 0.15  # The share that is hidden for a score, whatever it was in training.
 
 
-def build_model(config: ConfigDict, vocab_size: int, *, training: bool = False) -> nn.Module:
-    return MaskedLanguageModel(model_config(config, vocab_size, training=training))
-
-
 def scored_tokens(text: Sentences) -> Bool[np.ndarray, " tokens"]:
-    """The same for every model that shares a vocabulary. Never the end of a line."""
+    """Returns which tokens are hidden: the same for one vocabulary, and never a line's end."""
     candidates = np.delete(np.arange(len(text.tokens)), text.bounds[1:] - 1)
     require(len(candidates) > 0, "The text has no tokens to score. Check the file.")
     chosen = np.random.RandomState(0).permutation(candidates)[
@@ -41,13 +35,13 @@ def scored_tokens(text: Sentences) -> Bool[np.ndarray, " tokens"]:
     return np.bincount(chosen, minlength=len(text.tokens)) > 0
 
 
-class MaskedModel(TextPredictor):
+class MaskedModel(RunningTextPredictor):
     @functools.cached_property
     def model(self) -> nn.Module:
         return build_model(self.config, self.vocabulary.size)
 
     def fill(self, text: str, blank: str = "[MASK]", top: int = 5) -> list[dict[str, float]]:
-        """For each blank in the text, its likeliest tokens with their probabilities, best first."""
+        """Returns each blank's likeliest tokens with their probabilities, best first."""
         self._require_head()
         require(blank in text, f"The text has no {blank} to fill.")
         prepared = apply_rules(self.preparation.source, text.replace(blank, STAND_IN))
@@ -66,11 +60,14 @@ class MaskedModel(TextPredictor):
         )
         row = pad([ids], 1, shapes.length_for(len(ids)))
         places = np.cumsum([[len(part) + 1 for part in encoded[:-1]]], axis=1)
-        [probabilities] = np.exp(Answers(self.model).log_probs(self.params, row, places))
+        [probabilities] = np.exp(Answering(self.model).log_probs(self.params, row, places))
         return [
             dict(zip(v.pieces(best), one[best].tolist(), strict=True))
             for one, best in zip(probabilities, np.argsort(-probabilities)[:, :top], strict=True)
         ]
+
+    def predict(self, inputs: Iterable[str]) -> list[list[dict[str, float]]]:
+        return [self.fill(text) for text in inputs]
 
     def by_token(self, text: Sentences, host_map: HostMap) -> Float[np.ndarray, "tokens 2"]:
         """The hidden tokens count. All become the mask, so none gives itself away."""
@@ -88,8 +85,8 @@ class MaskedModel(TextPredictor):
     def _losses(
         self, text: Sentences, hidden: Bool[np.ndarray, " tokens"], host_map: HostMap
     ) -> Float[np.ndarray, " tokens"]:
-        """0 for a token that is not hidden."""
-        v, objective = self.vocabulary, Answers(self.scoring_model)
+        """Returns each token's loss, which is 0 for one that is not hidden."""
+        v, objective = self.vocabulary, Answering(self.scoring_model)
         length = min(self.config.data.max_length, shapes.length_for(len(hidden) + FRAME))
         masked = text._replace(tokens=np.where(hidden, mask_id(v), text.tokens))
         windows = Windows(masked, length - FRAME, length - FRAME, v.eos_id)
@@ -103,7 +100,7 @@ class MaskedModel(TextPredictor):
             size = len(batch[0].tokens)
             wanted = pad([text.tokens[asked[i]].tolist() for i in own], size, width)
             places = pad([(asked[i] - starts[i] + 1).tolist() for i in own], size, width)
-            answers = Packed(wanted.tokens, wanted.segments, places.tokens)
+            answers = Answers(places.tokens, wanted.tokens, wanted.segments > 0)
             found = np.asarray(objective.losses(self.params, (*batch, answers)))
             return [row[: len(asked[i])] for i, row in zip(own, found, strict=False)]
 

@@ -1,52 +1,66 @@
 """Translation: an encoder-decoder on pairs of sentences, chosen by dev BLEU."""
 
-import shlex
-from pathlib import Path
+from collections.abc import Sequence
+from typing import Any
 
 from ml_collections import ConfigDict
 
-from transformer import limits
-from transformer.data import checks, parallel
-from transformer.data.corpora import named
-from transformer.data.tokenizers.vocabulary import Vocabulary
-from transformer.errors import UserError
-from transformer.tasks.next_token import NextToken
-from transformer.tasks.task import Examples, Task
-from transformer.tasks.translation.model import build_model
-from transformer.tasks.translation.predictor import Translator
+from transformer.config.defaults import RECURRENT
+from transformer.metrics import PERPLEXITY, TOKEN_LOSS, Metric
+from transformer.plugins import lazily
+from transformer.tasks.task import Task
+from transformer.tasks.text_task import load_vocabulary, unread_in_files
+from transformer.tasks.translation.fields import FIELDS, bleu_tokenizer
 
 
-def _prepare(config: ConfigDict, vocabulary: Vocabulary | None) -> Examples:
-    examples = parallel.prepare(config.data, vocabulary, config.data.source_prefix or "")
-    # A dev set that cannot be scored is refused now, not at the first evaluation.
-    weightless = Translator(config, examples.vocabulary, params=None, corpus=examples.corpus)
-    pairs, is_checked = [x[:2] for x in examples.dev], checks.is_checked(config.data, "dev")
-    try:
-        sources, _ = weightless.on("dev").encode_pairs(pairs, within_table=is_checked)
-        limits.require_searchable(config.decode.beam_size, max(map(len, sources)))
-    except UserError as error:
-        raise UserError(f"The dev set cannot be scored. {error}") from None
-    return examples
+def _unread(config: ConfigDict) -> dict[str, str]:
+    from transformer.data.corpora.named import CORPORA
+
+    corpus = CORPORA.get(config.data.corpus)
+    return unread_in_files(config, corpus_holds_out=not corpus or bool(corpus.held_out))
 
 
-def _objective(config: ConfigDict, vocabulary: Vocabulary) -> NextToken:
-    model = build_model(config, vocabulary.size, training=True)
-    return NextToken.for_training(model, config, bos_id=vocabulary.bos_id)
+def _comparability(config: ConfigDict) -> dict[str, Any]:
+    return {
+        "languages": (config.data.source_lang, config.data.target_lang),
+        "BLEU tokenisers (data.bleu_tokenizer)": bleu_tokenizer(config),
+    }
 
 
-def _next_command(config: ConfigDict, run: Path) -> str:
-    folder = shlex.quote(str(run))
-    if named.is_generated(config.data) and config.data.source_lang == "es":
-        return f'echo "el martes 3 de marzo de 2015" | transformer translate {folder}'
-    return f"transformer evaluate {folder}"
+def _caveats(configs: Sequence[ConfigDict]) -> list[str]:
+    from transformer.data.corpora.named import is_generated
+
+    if any(is_generated(config.data) for config in configs):
+        return ["The corpus is generated, so this is no measure of translation quality."]
+    return []
+
+
+def _next_command(config: ConfigDict) -> str:
+    data = config.data
+    if data.corpus == "phrases" and not data.train and data.source_lang == "es":
+        return 'echo "el martes 3 de marzo de 2015" | transformer translate {}'
+    return "transformer evaluate {}"
 
 
 TASK = Task(
-    resolve=named.resolve,
-    prepare=_prepare,
-    objective=_objective,
-    predictor=Translator,
-    criterion="bleu",
-    higher_is_better=True,
+    fields=FIELDS,
+    metrics={
+        "bleu": Metric("BLEU", ".2f"),
+        "chrf": Metric("chrF", ".2f"),
+        "loss": TOKEN_LOSS,
+        "perplexity": PERPLEXITY,
+    },
+    stacks=("encoder", "decoder"),
+    architectures=("transformer", *RECURRENT),
+    resolve=lazily(f"{__name__}.languages:resolve"),
+    prepare=lazily(f"{__name__}.data:prepare"),
+    objective=lazily(f"{__name__}.objective:objective"),
+    predictor=lazily(f"{__name__}.predictor:Translator"),
+    evaluator=lazily(f"{__name__}.evaluation:TranslationEvaluator"),
+    adapt_weights=lazily(f"{__name__}.languages:log_prefix"),
+    load_assets=load_vocabulary,
+    unread=_unread,
+    comparability=_comparability,
+    caveats=_caveats,
     next_command=_next_command,
 )

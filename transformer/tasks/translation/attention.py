@@ -70,8 +70,8 @@ def attention_maps(translator: Translator, source: str, target: str | None = Non
 @functools.partial(jax.jit, static_argnums=0)
 def _sown(model: nn.Module, params: Any, source: Packed, target: Packed) -> Any:
     with matmul_precision(model.config.dtype):
-        _, state = model.apply({"params": params}, source, target, mutable=["intermediates"])
-    return state["intermediates"]
+        _, state = model.apply({"params": params}, source, target, mutable=["attention"])
+    return state["attention"]
 
 
 def labels(pieces: Sequence[str]) -> Iterator[str]:

@@ -1,140 +1,157 @@
 """Scoring a translator on examples: the figures that training logs, and the full report."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
+from transformer import limits
 from transformer.data import checks, parallel
 from transformer.data.corpora import named
 from transformer.data.records.tables import Example
 from transformer.data.text.preparation import LOWERCASE
 from transformer.errors import require
 from transformer.files import save_beside_run
-from transformer.metrics import scores, significance
-from transformer.tasks.likelihood import loss_and_perplexity
-from transformer.tasks.task import HostMap, Measured, Scores, alone
+from transformer.metrics import scores
+from transformer.tasks.evaluator import HostMap, Scores, on_one_host
+from transformer.tasks.likelihood import perplexity
+from transformer.tasks.text_evaluator import TextEvaluator
+from transformer.tasks.translation.fields import bleu_tokenizer
 from transformer.tasks.translation.predictor import Translator
 
 Examples = Sequence[Example]  # Each is a source and its references.
 
 
-def measure(translator: Translator, examples: Examples, host_map: HostMap) -> Measured:
-    translator, references = translator.on("dev"), _references(examples)
-    outputs = host_map(translator.translate_all, [example[0] for example in examples])
-    bleu = scores.Scored.of(bleu_for(translator, references), outputs, references).score
-    samples = (
-        f"source     {source}\nmodel      {output}\nreference  {reference}\n"
-        for (source, reference, *_), output in zip(examples[:3], outputs, strict=False)
-    )
-    loss = scores.Ratio(losses(translator, examples, host_map)).score
-    return Measured({"loss": loss, "bleu": bleu}, "\n".join(samples))
+class TranslationEvaluator(TextEvaluator):
+    """Search settings that are not given are the config's."""
 
+    predictor: Translator
 
-def score(
-    translator: Translator,
-    split: str,
-    data: str | None,
-    beam_size: int | None = None,
-    length_penalty: float | None = None,
-) -> tuple[Scores, Examples, list[str]]:
-    """Returns the scores on a split or a SPEC, with its examples and their translations."""
-    examples, heading = translator.read(split, data)
-    translator = translator.on(split, data)
-    beams, alpha = translator.search_settings(beam_size, length_penalty)
-    sources, references = [example[0] for example in examples], _references(examples)
-    loss = scores.Ratio(losses(translator, examples))
-    outputs = translator.translate_all(sources, beam_size=beams, length_penalty=alpha)
+    def __init__(
+        self,
+        predictor: Translator,
+        split: str = "dev",
+        spec: str | None = None,
+        *,
+        beam_size: int | None = None,
+        length_penalty: float | None = None,
+        compound_split: bool = False,
+    ) -> None:
+        super().__init__(predictor, split, spec)
+        self.beams, self.alpha = predictor.search_settings(beam_size, length_penalty)
+        self.compound_split = compound_split
+        self.references_prepared = 0  # How many were changed, once they have been read.
+        self.translations: list[str] = []  # Those of the examples that were last measured.
 
-    # Where the references had capitals and have lost them, the signatures must say so.
-    lowercase = bool(heading["references_prepared"]) and LOWERCASE in translator.preparation.target
-    bleu = scores.Scored.of(bleu_for(translator, references, lowercase), outputs, references)
-    chrf = scores.Scored.of(scores.chrf(lowercase), outputs, references)
-    report = {
-        **heading,
-        "sentences": len(examples),
-        "beam_size": beams,
-        "length_penalty": alpha,
-        "bleu": bleu.score,
-        "signature": bleu.signature,
-        "chrf": chrf.score,
-        "chrf_signature": chrf.signature,
-        **loss_and_perplexity(*loss.statistics.sum(0).tolist()),
-        "bleu_by_length": scores.by_length(bleu, sources),
-    }
-    return Scores(report, {"bleu": bleu, "chrf": chrf, "loss": loss}), examples, outputs
+    def read(self) -> tuple[Examples, dict[str, Any]]:
+        translator, split, data = self.predictor, self.split, self.spec
+        settings = translator.data_settings(data)
+        if data:
+            given = list(named.read_pairs(settings, data, insists=translator.was_told("columns")))
+        else:
+            given = named.read_split(settings, split)
+            if split == "test" and not settings.test and split in named.held_out_splits(settings):
+                translator.require_same_training_text(split, named.survey_training(settings).hash)
+        require(bool(given), f"{data or split} holds no pairs to score.")
+        preparation, vocabulary = translator.preparation, translator.vocabulary
+        examples = parallel.with_prepared_references(given, preparation)
+        heading = translator.heading(split, data, parallel.fingerprint(examples))
+        seen = translator.seen(data)
+        heading |= parallel.shares(settings, split, examples, vocabulary, seen, preparation, data)
+        self.references_prepared = sum(a != b for a, b in zip(given, examples, strict=True))
+        return examples, heading | {"references_prepared": self.references_prepared}
 
+    def check(self, examples: Examples) -> dict[str, Any]:
+        is_checked = checks.is_checked(self.predictor.config.data, self.split, self.spec)
+        pairs = [example[:2] for example in examples]
+        sources, _ = self.predictor.encode_pairs(pairs, within_table=is_checked)
+        if self.predictor.origin is None:  # Training must not fail at its first evaluation.
+            limits.require_searchable(self.beams, max(map(len, sources)))
+        return {}
 
-def report(
-    translator: Translator,
-    split: str = "dev",
-    data: str | None = None,
-    *,
-    beam_size: int | None = None,
-    length_penalty: float | None = None,
-    compound_split: bool = False,
-) -> dict[str, Any]:
-    """Every figure, on a split or a SPEC. The translations are saved in the run folder."""
-    (result, systems), examples, outputs = score(translator, split, data, beam_size, length_penalty)
-    for name in "bleu", "chrf":
-        result[f"{name}_interval"] = significance.interval(systems[name])
-    if compound_split:
-        result["compound_split_bleu"] = scores.compound_split_bleu(outputs, _references(examples))
-    if translator.origin:
-        text = "".join(line + "\n" for line in outputs).encode()
-        # Named by its content too, so that a search with other settings replaces nothing.
-        name = f"{'data' if data else split}-{hashlib.sha256(text).hexdigest()[:8]}"
-        name += f"-{_steps(result['steps'])}-beam{result['beam_size']}"
-        name += f"-penalty{result['length_penalty']:g}.txt"
-        result["translations"] = save_beside_run(translator.origin.folder, name, text)
-    return result
+    def measure(self, examples: Examples, host_map: HostMap) -> Scores:
+        def translate(lines: Sequence[str]) -> list[str]:
+            search = {"beam_size": self.beams, "length_penalty": self.alpha}
+            return self.predictor.translate_all(lines, **search)
 
+        loss, references = self._loss(examples, host_map), _references(examples)
+        self.translations = host_map(translate, [example[0] for example in examples])
+        metric = bleu_for(self.predictor, references, self._is_lowercased)
+        samples = (
+            f"source     {source}\nmodel      {output}\nreference  {reference}\n"
+            for (source, reference, *_), output in zip(
+                examples[:3], self.translations, strict=False
+            )
+        )
+        bleu = scores.Scored.of(metric, self.translations, references)
+        return Scores({"loss": loss, "bleu": bleu}, samples="\n".join(samples))
 
-def read(translator: Translator, split: str, data: str | None) -> tuple[Examples, dict[str, Any]]:
-    """Returns the examples with their references prepared, and the heading of a report on them."""
-    settings, translator = translator.data_settings(data), translator.on(split, data)
-    if data:
-        given = list(named.read_pairs(settings, data, insists=translator.was_told("columns")))
-    else:
-        given = named.read_split(settings, split)
-        if split == "test" and not settings.test and split in named.held_out_splits(settings):
-            translator.require_same_training_text(split, named.survey_training(settings).hash)
-    require(bool(given), f"{data or split} holds no pairs to score.")
-    preparation, vocabulary = translator.preparation, translator.vocabulary
-    examples = parallel.with_prepared_references(given, preparation)
-    heading = translator.heading(split, data, parallel.fingerprint(examples))
-    is_checked = checks.is_checked(settings, split, data)
-    translator.encode_pairs([x[:2] for x in examples], within_table=is_checked)  # Refuses now.
-    seen = translator.seen(data)
-    heading |= parallel.shares(settings, split, examples, vocabulary, seen, preparation, data)
-    changed = sum(a != b for a, b in zip(given, examples, strict=True))
-    return examples, heading | {"references_prepared": changed}
+    def score(self, examples: Examples) -> Scores:
+        measured, references = self.measure(examples, on_one_host), _references(examples)
+        loss, bleu = measured.per_example["loss"], measured.per_example["bleu"]
+        chrf = scores.Scored.of(scores.chrf(self._is_lowercased), self.translations, references)
+        figures = {
+            "sentences": len(examples),
+            "beam_size": self.beams,
+            "length_penalty": self.alpha,
+            "signature": bleu.signature,
+            "chrf_signature": chrf.signature,
+            "perplexity": perplexity(loss.score),
+            "bleu_by_length": scores.by_length(bleu, [example[0] for example in examples]),
+        }
+        if self.compound_split:
+            split_bleu = scores.compound_split_bleu(self.translations, references)
+            figures["compound_split_bleu"] = split_bleu
+        return Scores({"bleu": bleu, "chrf": chrf, "loss": loss}, figures)
+
+    def report(self) -> dict[str, Any]:
+        """Also saves the translations in the run folder."""
+        report = super().report()
+        if origin := self.predictor.origin:
+            text = "".join(line + "\n" for line in self.translations).encode()
+            averaged = f"-avg{len(origin.steps)}" if len(origin.steps) > 1 else ""
+            # The name has the content's hash, so that another search replaces nothing.
+            name = f"{'data' if self.spec else self.split}-{hashlib.sha256(text).hexdigest()[:8]}"
+            name += f"-step{origin.steps[-1]}{averaged}-beam{self.beams}-penalty{self.alpha:g}.txt"
+            report["translations"] = save_beside_run(origin.folder, name, text)
+        return report
+
+    def describe(self, report: Mapping[str, Any]) -> Iterator[str]:
+        yield from super().describe(report)
+        if changed := report["references_prepared"]:
+            yield (
+                f"Preparing changed {changed:,} references, so these scores do not compare with "
+                "scores on the references as they stand."
+            )
+        if (bleu := report.get("compound_split_bleu")) is not None:
+            caveat = "as in the paper and not comparable with sacreBLEU"
+            yield f"Compound-split BLEU, {caveat}: {bleu:.2f}"
+        yield "\nSource length  Sentences   BLEU"
+        for row in report["bleu_by_length"]:
+            yield "{length:>13}  {sentences:>9,}  {bleu:5.2f}".format(**row)
+        if report.get("translations"):
+            yield f"\nThe translations are in {report['translations']}"
+
+    @property
+    def _is_lowercased(self) -> bool:
+        """Whether the references had capitals and have lost them, which the signatures must say."""
+        return bool(self.references_prepared) and LOWERCASE in self.predictor.preparation.target
+
+    def _loss(self, examples: Examples, host_map: HostMap) -> scores.Ratio:
+        """Returns the negative log-probability and the number of tokens of each first reference."""
+        pairs = [example[:2] for example in examples]
+        sides = self.predictor.encode_pairs(pairs, within_table=False, prepare_targets=False)
+        log_probs = host_map(self.predictor.log_probs, list(zip(*sides, strict=True)))
+        return scores.Ratio(np.stack([np.negative(log_probs), list(map(len, sides[1]))], axis=1))
 
 
 def bleu_for(
     translator: Translator, references: scores.References, lowercase: bool = False
 ) -> scores.BLEU:
-    data = translator.config.data
-    tokenizer = data.bleu_tokenizer or ("none" if data.tokenized else None)
-    return scores.bleu(tokenizer or scores.tokenizer_for(references), lowercase, references)
-
-
-def losses(
-    translator: Translator, examples: Examples, host_map: HostMap = alone
-) -> Float[np.ndarray, "examples 2"]:
-    """Returns the negative log-probability and the number of tokens of each first reference."""
-    pairs = [example[:2] for example in examples]
-    sides = translator.encode_pairs(pairs, within_table=False, prepare_targets=False)
-    ids = list(zip(*sides, strict=True))
-    log_probs = host_map(translator.log_probs, ids)
-    return np.stack([np.negative(log_probs), [len(target) for _, target in ids]], axis=1)
+    tokenizer = bleu_tokenizer(translator.config) or scores.tokenizer_for(references)
+    return scores.bleu(tokenizer, lowercase, references)
 
 
 def _references(examples: Examples) -> scores.References:
     return [example[1:] for example in examples]
-
-
-def _steps(steps: Sequence[int]) -> str:
-    return f"step{steps[-1]}" + (f"-avg{len(steps)}" if len(steps) > 1 else "")

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from flax import linen as nn
 
@@ -12,7 +12,6 @@ from transformer.console import log, progress
 from transformer.data import overlap
 from transformer.data.corpora import named
 from transformer.data.records.lines import in_chunks
-from transformer.data.records.tables import Example
 from transformer.data.text import sentences
 from transformer.data.text.preparation import apply_rules
 from transformer.data.tokenizers.imported import target_encoder
@@ -21,12 +20,12 @@ from transformer.decoding.scheduler import Scheduler
 from transformer.decoding.search import Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling, Strategy, beam_search
-from transformer.errors import TrainingFailed, UserError, stripped
+from transformer.errors import TrainingFailed, UserError, require, stripped
 from transformer.tasks import likelihood
 from transformer.tasks.next_token import NextToken
-from transformer.tasks.task import HostMap, Measured, Predictor, Scores, alone
+from transformer.tasks.text_predictor import TextPredictor
 from transformer.tasks.translation.hypotheses import Hypothesis, best_joined, draws_joined
-from transformer.tasks.translation.model import build_model
+from transformer.tasks.translation.objective import build_model
 
 if TYPE_CHECKING:
     from transformer.display.attention import AttentionMaps
@@ -41,7 +40,7 @@ Ids = list[int]
 
 
 @dataclasses.dataclass
-class Translator(Predictor):
+class Translator(TextPredictor):
     others: Sequence["Translator"] = ()  # The rest of an ensemble.
 
     @functools.cached_property
@@ -139,28 +138,19 @@ class Translator(Predictor):
 
         return attention_maps(self, source, target)
 
-    def measure(self, examples: Sequence[Example], host_map: HostMap = alone) -> Measured:
-        from transformer.tasks.translation import evaluation
+    def predict(self, inputs: Iterable[str]) -> list[str]:
+        return self.translate(inputs)
 
-        return evaluation.measure(self, examples, host_map)
-
-    def evaluate(
-        self, split: str = "dev", data: str | None = None, **options: Any
-    ) -> dict[str, Any]:
-        """BLEU, chrF, loss and more: see `evaluation.report`, whose options this takes."""
-        from transformer.tasks.translation import evaluation
-
-        return evaluation.report(self, split, data, **options)
-
-    def read(self, split: str, data: str | None) -> tuple[Sequence[Example], dict[str, Any]]:
-        from transformer.tasks.translation import evaluation
-
-        return evaluation.read(self, split, data)
-
-    def scored(self, split: str = "dev", data: str | None = None) -> Scores:
-        from transformer.tasks.translation import evaluation
-
-        return evaluation.score(self, split, data)[0]
+    def ensemble(self, others: Sequence[Any]) -> Self:
+        for other in others:
+            require(isinstance(other, Translator), "only translation runs can.")
+            require(
+                self.vocabulary.fingerprint == other.vocabulary.fingerprint,
+                "their vocabularies differ. Train them on the same data settings.",
+            )
+            for name in "source_lang", "target_lang", "source_prefix":
+                require(self.config.data[name] == other.config.data[name], f"data.{name} differs.")
+        return dataclasses.replace(self, others=others)
 
     def index_training_text(self) -> tuple[str, overlap.Seen]:
         survey = named.survey_training(self.config.data)

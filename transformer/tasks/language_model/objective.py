@@ -10,6 +10,7 @@ from transformer.baselines.bengio import Bengio
 from transformer.baselines.recurrent import RecurrentLanguageModel
 from transformer.data.rows import Packed
 from transformer.data.text.windows import Window
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.models.decoder_only import DecoderOnly
 from transformer.tasks.architecture import model_config
 from transformer.tasks.next_token import NextToken
@@ -32,9 +33,14 @@ class NextInText(NextToken):
 
     sides: int = 1
 
-    def abstract_row(self, length: int) -> Any:
-        [text] = super().abstract_row(length)
+    def abstract_row(self) -> Any:
+        [text] = super().abstract_row()
         return (Window(text.tokens, text.segments, text.positions, text.tokens),)
 
     def shifted(self, target: Window) -> Packed:  # type: ignore[override]
         return Packed(target.previous, target.segments, target.positions)
+
+
+def objective(config: ConfigDict, vocabulary: Vocabulary) -> NextInText:
+    model = build_model(config, vocabulary.size, training=True)
+    return NextInText.for_training(model, config, bos_id=vocabulary.bos_id)

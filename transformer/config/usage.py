@@ -1,0 +1,65 @@
+"""Which fields of a config reach its model and its score, and which nothing reads.
+
+A field is taken to be read unless its declaration or its task says otherwise.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from transformer.config.access import flatten
+from transformer.config.field import Role, has_role
+from transformer.errors import UserError
+from transformer.plugins import FIELDS, PARTS, TASKS
+
+SELECTORS = "model.architecture", *(registry.selector for registry in PARTS)
+
+
+def unread_fields(config: ConfigDict) -> dict[str, str]:
+    """Returns the fields that nothing reads in this config, each with the setting that says so.
+
+    Where there are several causes, the most general one is given.
+    """
+    values, task = flatten(config), TASKS[config.task]
+    unread = {"data.reader_version": "training setting it itself", **task.unread(config)}
+    if config.optimizer.warmup_steps >= config.train.steps:
+        unread["optimizer.schedule"] = "a warm-up as long as train.steps"
+    for name in values.keys() & FIELDS.keys():
+        if causes := [x for condition in FIELDS[name].read_if if (x := condition(values))]:
+            unread[name] = causes[0]
+    for registry in reversed(PARTS):
+        chosen = values[registry.selector]
+        brought = {name for entry in registry.entries.values() for name in entry.fields}
+        own = registry.entries[chosen].fields if chosen in registry else ()
+        unread |= dict.fromkeys(brought.difference(own), f"{registry.selector}={chosen}")
+    for stack in {"encoder", "decoder"}.difference(task.stacks) if task.stacks else ():
+        unread[f"model.{stack}_layers"] = f"task={config.task}"
+    return unread
+
+
+def foreign_fields(config: ConfigDict) -> set[str]:
+    """Returns the fields that this config's task never reads."""
+    return {name for name, cause in unread_fields(config).items() if cause == f"task={config.task}"}
+
+
+def effective_fields(config: ConfigDict) -> dict[str, Any]:
+    """Returns the fields that are read. Configs for which these are equal give the same model."""
+    unread = unread_fields(config)
+    fields = {name: value for name, value in flatten(config).items() if name not in unread}
+    if fields.get("optimizer.name") == "adamw" and not config.optimizer.weight_decay:
+        fields["optimizer.name"] = "adam"
+    return fields
+
+
+def refuse_unread_flags(names: Iterable[str], configs: Sequence[ConfigDict]) -> None:
+    """Refuses a flag for a field that the task, the architecture or a part of each config lacks."""
+    unread = list(map(unread_fields, configs))
+    for name in names:
+        causes = [one.get(name, "") for one in unread]
+        is_foreign = all(cause.partition("=")[0] in SELECTORS for cause in causes)
+        if is_foreign and not has_role(name, Role.LOCAL):
+            raise UserError(
+                f"--config.{name} would change nothing: with {causes[0]}, nothing reads it. Leave "
+                "the flag out."
+            )

@@ -1,0 +1,91 @@
+"""Scoring a model on one set of examples: in training, in `evaluate` and in `compare`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from transformer.errors import require
+from transformer.metrics import significance
+from transformer.plugins import TASKS
+
+# host_map(f, examples) is f(examples), a list with a result for each, worked out by all the hosts.
+HostMap = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
+
+
+def on_one_host(f: Callable[[Sequence[Any]], list[Any]], examples: Sequence[Any]) -> list[Any]:
+    return f(examples)
+
+
+class Scores(NamedTuple):
+    # By metric, a `Ratio` or a `Scored` of `metrics.scores`. The criterion must be among them.
+    per_example: Mapping[str, Any]
+    figures: Mapping[str, Any] = {}  # Whatever else a report holds, as JSON can write it.
+    samples: str = ""  # A few outputs, to read beside the figures.
+
+    @property
+    def report(self) -> dict[str, Any]:
+        return {name: one.score for name, one in self.per_example.items()} | dict(self.figures)
+
+
+class Evaluator:
+    """A predictor with a split, or with the files that `spec` names. A subclass gives `measure`."""
+
+    def __init__(self, predictor: Any, split: str = "dev", spec: str | None = None) -> None:
+        self.predictor, self.split, self.spec = predictor, split, spec
+        self.task = TASKS[predictor.config.task]
+
+    def measure(self, examples: Any, host_map: HostMap) -> Scores:
+        """Returns the scores that training logs on dev."""
+        raise NotImplementedError
+
+    def score(self, examples: Any) -> Scores:
+        """Returns the scores of a report, which may be more than training has time for."""
+        return self.measure(examples, on_one_host)
+
+    def read(self) -> tuple[Any, dict[str, Any]]:
+        """Returns the examples, and their "data_hash" with whatever else is known of them."""
+        config, origin = self.predictor.config, self.predictor.origin
+        require(
+            self.split == "dev" and not self.spec,
+            f"The task {config.task} is scored on its dev set only. Leave out --split and --data.",
+        )
+        data = self.task.prepare(config, self.predictor.assets)
+        require(
+            not origin or origin.hashes == data.hashes,
+            "The data is no longer that which this run was trained on. Restore it.",
+        )
+        return data.dev, {"data_hash": data.hashes["dev"], "train_overlap": data.dev_overlap}
+
+    def check(self, examples: Any) -> dict[str, Any]:
+        """Refuses examples that the model cannot take, and returns what a report says of that."""
+        return {}
+
+    def describe(self, report: Mapping[str, Any]) -> Iterator[str]:
+        """Yields the lines that `transformer evaluate` prints below the metrics."""
+        return iter(())
+
+    def read_checked(self) -> tuple[Any, dict[str, Any]]:
+        """Returns the examples and the header of a report on them. It needs no weights."""
+        origin = self.predictor.origin
+        examples, about = self.read()
+        return examples, {
+            "data": self.spec or self.split,
+            "steps": list(origin.steps) if origin else [],
+            "parent": origin and origin.parent,
+            **about,
+            **self.check(examples),
+        }
+
+    def scored(self) -> Scores:
+        """Returns the scores with their header. It writes no file."""
+        examples, header = self.read_checked()
+        scores = self.score(examples)
+        return scores._replace(figures=header | dict(scores.figures))
+
+    def report(self) -> dict[str, Any]:
+        """Returns what `transformer evaluate --json` prints."""
+        scores = self.scored()
+        return scores.report | {
+            f"{name}_interval": significance.interval(one)
+            for name, one in scores.per_example.items()
+            if self.task.metrics[name].has_interval
+        }

@@ -1,0 +1,27 @@
+"""What the declarations of our tasks of text share. Imports no JAX."""
+
+from ml_collections import ConfigDict
+
+from transformer.config.defaults import IS_TRANSFORMER
+from transformer.config.field import Field
+from transformer.plugins import lazily
+
+# A vector each for the first and the second text of a pair. A file of pairs turns it on.
+ENCODER_FIELDS = {"model.token_types": Field(False, read_if=(IS_TRANSFORMER,))}
+
+load_vocabulary = lazily("transformer.data.tokenizers.vocabulary:load_vocabulary")
+
+
+def unread_in_files(config: ConfigDict, *, corpus_holds_out: bool = False) -> dict[str, str]:
+    """Returns the fields of `data` that these files, or this named corpus, leave unread."""
+    data, unread = config.data, {}
+    if data.train:
+        unread["data.corpus"] = "data.train set"
+    if data.train and data.dev:
+        unread["data.dev_size"] = "data.dev set"
+    if not data.train and not corpus_holds_out:
+        unread["data.dev_size"] = f"the corpus {data.corpus}"
+    if not (data.train or data.dev or data.test):
+        names = "data.columns", "data.format", "data.encoding"
+        unread |= dict.fromkeys(names, "no files in data.train")
+    return unread
