@@ -136,3 +136,8 @@ def devices(count):
 
 def contents(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def loss_of(objective):
+    """The objective's loss as a plain function of (params, batch, rng)."""
+    return lambda *args: objective.apply(*args)[0]

@@ -15,25 +15,27 @@ from transformer.config import default_config, flatten, validate, with_changes
 from transformer.decoding import scheduler
 from transformer.decoding.strategies import Sampling
 from transformer.errors import TrainingFailed, UserError
+from transformer.models.weights import count_parameters
 from transformer.planning.plan import setup_for
+from transformer.plugins import FIELDS
 from transformer.tasks import translation
 from transformer.training import capacity, loop, memory
-from transformer.training.layout import count_parameters
 from transformer.training.mesh import make_mesh
 from transformer.training.resolve import resolved
 
+LIMITS = {k: x.valid.limit for k, x in FIELDS.items() if getattr(x.valid, "limit", None)}
 SENTENCE = "el martes 3 de marzo de 2015"
 
 
 @pytest.fixture
 def no_corpus(monkeypatch):
     task = dataclasses.replace(translation.TASK, prepare=lambda *_: pytest.fail("It was read."))
-    monkeypatch.setattr(loop, "find_task", lambda _: task)
+    monkeypatch.setattr(loop, "TASKS", {"translation": task})
 
 
-@pytest.mark.parametrize("name", limits.FIELDS)
+@pytest.mark.parametrize("name", LIMITS)
 def test_a_field_past_its_limit_is_refused(command, tmp_path, no_corpus, name):
-    most, run = limits.FIELDS[name], tmp_path / "run"
+    most, run = LIMITS[name], tmp_path / "run"
     for value in most + 1, 2**31, 10**30:
         flags = "--config=tiny", f"--config.{name}={value}", "--workdir", run
         status, _, error = command("train", *flags)
@@ -44,7 +46,7 @@ def test_a_field_past_its_limit_is_refused(command, tmp_path, no_corpus, name):
 def test_the_manual_states_each_limit():
     page = (Path(__file__).parents[1] / "docs" / "limits.md").read_text("utf-8")
     options = {"--beam-size": limits.BEAMS, "--batch-size": limits.BATCH_SENTENCES}
-    for name, most in (limits.FIELDS | options | {"--top-k": limits.VOCABULARY}).items():
+    for name, most in (LIMITS | options | {"--top-k": limits.VOCABULARY}).items():
         assert re.search(rf"`{name}`[^|]*\| {most:,} \|", page), name
 
 
@@ -174,10 +176,10 @@ def test_the_bounds_are_below_the_real_shapes_on_a_sharded_mesh(changes):
     config = small_config(mesh__fsdp=4, mesh__tensor=2, model__d_model=64, **changes)
     setup = setup_for(config, "h100x8")
     trainer, least = setup.trainer, capacity.least_parameters(setup.config)
-    tables = [a for a in jax.tree.leaves(trainer.axes) if "vocabulary" in a.names]
-    parameters = count_parameters(trainer.axes)
+    tables = [a for a in jax.tree.leaves(trainer.specs) if "vocabulary" in a.names]
+    parameters = count_parameters(trainer.specs)
     assert least <= parameters - count_parameters(tables) < 1.15 * least
-    state = capacity.least_state_bytes(setup.config, trainer.mesh, parameters)
+    state = capacity.least_state_bytes(setup.config, trainer.mesh, parameters, parameters)
     assert state <= memory.shard_bytes(trainer.abstract_state)
 
 

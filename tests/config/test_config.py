@@ -79,3 +79,19 @@ def test_a_typo_in_a_config_file_is_named_with_its_line(command, tmp_path):
     )
     status, _, error = command("train", "--config", path)
     assert status == 2 and "mine.py, line 3" in error and "num_heads" in error
+
+
+@pytest.mark.parametrize(
+    ("config", "flag", "cause"),
+    [
+        ("shakespeare_quick", "model.encoder_layers=2", "task=language_model"),
+        ("shakespeare_quick", "decode.beam_size=2", "task=language_model"),
+        ("baselines/ptb_lstm", "model.num_heads=2", "model.architecture=lstm"),
+    ],
+)
+def test_a_flag_that_nothing_reads_is_refused(command, tmp_path, config, flag, cause):
+    folder = "--workdir", tmp_path / "run"
+    sweep = "sweep", "--grid", "seed=0,1", "--dry-run", *folder
+    for argv in ("train", *folder), sweep, ("plan", "--hardware", "t4"):
+        status, _, error = command(*argv, f"--config={config}", f"--config.{flag}")
+        assert status == 2 and f"with {cause}, nothing reads it" in error

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from tests.support import BOS, assert_trees_close, random_model, sentences
+from tests.support import BOS, assert_trees_close, loss_of, random_model, sentences
 from transformer.data.text.packing import pad
 from transformer.tasks.next_token import NextToken
 
@@ -71,7 +71,9 @@ def test_logits_and_gradients_equal_pytorchs(norm):
     source, target = pad(sentences([7, 3, 5]), 3, 7), pad(sentences([4, 8, 6], seed=1), 3, 8)
     objective, real = NextToken(model, BOS, smoothing=0.1), target.segments > 0
     logits = jax.jit(model.apply)({"params": params}, source, objective.shifted(target))
-    loss, gradients = jax.jit(jax.value_and_grad(objective.loss))(params, (source, target), None)
+    loss, gradients = jax.jit(jax.value_and_grad(loss_of(objective)))(
+        params, (source, target), None
+    )
 
     theirs = jax.tree.map(lambda x: torch.tensor(np.array(x), requires_grad=True), params)
     inputs = target._replace(tokens=np.insert(target.tokens[:, :-1], 0, BOS, axis=1))

@@ -2,16 +2,17 @@ import jax
 import numpy as np
 import pytest
 
-from tests.support import BOS, assert_trees_close, random_model, sentences
+from tests.support import BOS, assert_trees_close, loss_of, random_model, sentences
 from transformer import ops
 from transformer.config import load_config
 from transformer.data.text.packing import pack, pad
 from transformer.models.positions import rotate
 from transformer.models.transformer import Transformer
+from transformer.models.weights import count_parameters
 from transformer.tasks.architecture import model_config
 from transformer.tasks.likelihood import log_probs
 from transformer.tasks.next_token import NextToken
-from transformer.training.layout import count_parameters, parameter_axes
+from transformer.training.parameters import specs_of
 
 VARIANTS = {
     "paper": {},
@@ -26,7 +27,7 @@ def test_the_parameter_count_is_the_formulas(preset, d, d_ff):
     model = Transformer(model_config(load_config(preset), 37_000))
     attention, network, norm = 4 * d * d, 2 * d * d_ff + d_ff + d, 2 * d
     layers = 6 * (attention + network + 2 * norm) + 6 * (2 * attention + network + 3 * norm)
-    assert count_parameters(parameter_axes(NextToken(model, BOS))) == 37_000 * d + layers
+    assert count_parameters(specs_of(NextToken(model, BOS))) == 37_000 * d + layers
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -77,7 +78,9 @@ def test_recomputing_layers_leaves_the_gradient_as_it_is():
     model, params = random_model(layers=1, attention_dropout=0.2)
     lean = Transformer(model.config.__class__(**vars(model.config) | {"remat": True}))
     batch, rng = (pad(sentences([5, 3]), 2, 6),) * 2, ops.DropoutRng(np.uint32(7), np.uint32(0))
-    a, b = (jax.jit(jax.grad(NextToken(m, BOS).loss))(params, batch, rng) for m in (model, lean))
+    a, b = (
+        jax.jit(jax.grad(loss_of(NextToken(m, BOS))))(params, batch, rng) for m in (model, lean)
+    )
     assert_trees_close(a, b, atol=1e-5)
 
 

@@ -1,6 +1,5 @@
 """The Hopper kernels against the plain path: on a Hopper GPU, or else in the interpreter."""
 
-import dataclasses
 import functools
 
 import jax
@@ -9,7 +8,7 @@ import numpy as np
 import optax
 import pytest
 
-from tests.support import BOS, random_params, sentences, small_config
+from tests.support import BOS, loss_of, random_params, sentences, small_config
 from transformer import ops
 from transformer.data.text.packing import pack
 from transformer.models.transformer import Transformer
@@ -172,8 +171,8 @@ def test_the_whole_model_with_dropout_on_a_data_mesh(norm, monkeypatch):
     params = jax.tree.map(lambda x: x * 0.2 if x.ndim > 1 else x, params)
 
     def gradients(kernels, dtype):
-        model = Transformer(dataclasses.replace(config, kernels=kernels, dtype=dtype))
-        loss = NextToken(model, BOS, smoothing=0.1, kernels=kernels).loss
+        model = Transformer(config.replace(kernels=kernels, dtype=dtype))
+        loss = loss_of(NextToken(model, BOS, smoothing=0.1, kernels=kernels))
         return jax.jit(jax.value_and_grad(loss))(params, batch, NOISE)
 
     with jax.default_matmul_precision("highest"):

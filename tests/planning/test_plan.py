@@ -13,7 +13,7 @@ from tests.support import small_config
 from transformer.config import load_config, with_changes
 from transformer.planning import plan as planning
 from transformer.planning.plan import plan
-from transformer.tasks import find_task
+from transformer.plugins import TASKS
 from transformer.training.resolve import resolved
 
 
@@ -101,9 +101,9 @@ def test_the_planned_batch_has_the_shapes_of_a_real_one(task, tmp_path):
     path.write_text("".join(f"line {i}\t{'ab'[i % 2]}\n" for i in range(200)))
     files = {"data__train": str(path), "data__columns": "1,2"} if task != "translation" else {}
     config = resolved(small_config(task=task, **files))
-    examples = find_task(task).prepare(config, None)
+    examples = TASKS[task].prepare(config, None)
     real = jax.tree.map(lambda x: (x.shape[1:], x.dtype), examples.train.take(np.arange(1)))
-    row = find_task(task).objective(config, examples.vocabulary).abstract_row(64)
+    row = TASKS[task].objective(config, examples.assets).abstract_row()
     assert jax.tree.map(lambda x: (x.shape, x.dtype), row) == real
     path.unlink()
     assert plan(with_changes(config, {"data.labels": None}), "t4", estimate=True)["fits"]
@@ -114,7 +114,7 @@ def test_a_named_corpus_is_planned_with_the_symbols_that_it_has(name):
     if not os.environ.get("TRANSFORMER_DATA_DIR"):
         pytest.skip("TRANSFORMER_DATA_DIR does not name a folder of public corpora")
     config = resolved(load_config(name))
-    real = find_task(config.task).prepare(config, None).vocabulary.size
+    real = TASKS[config.task].prepare(config, None).assets.size
     assert plan(config, "t4", estimate=True)["vocab_size"] == real
 
 

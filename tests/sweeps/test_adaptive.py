@@ -10,8 +10,8 @@ from transformer import UserError
 from transformer.runs.metrics import read_metrics
 from transformer.sweeps import Adaptive, LogUniform, Uniform, worker
 from transformer.sweeps.running import run_sweep
-from transformer.tasks.task import Measured
-from transformer.tasks.translation.predictor import Translator
+from transformer.tasks.evaluator import Scores
+from transformer.tasks.translation.evaluation import TranslationEvaluator
 
 pytest.importorskip("optuna")
 
@@ -26,9 +26,10 @@ def search(tmp_path, monkeypatch):
     """Trains for real, but the dev score is known: it peaks at a rate of 0.003."""
 
     def measure(self, *_):
-        return Measured({"bleu": 9 - abs(math.log(self.config.optimizer.learning_rate / 0.003))})
+        rate = self.predictor.config.optimizer.learning_rate
+        return Scores({}, {"bleu": 9 - abs(math.log(rate / 0.003))})
 
-    monkeypatch.setattr(Translator, "measure", measure)
+    monkeypatch.setattr(TranslationEvaluator, "measure", measure)
     config = small_config(train__eval_every=3)
     return lambda count, ranges=RANGES: run_sweep(config, Adaptive(count, ranges, 2), tmp_path)
 

@@ -8,19 +8,18 @@ import jax
 import pytest
 from flax import linen as nn
 
-from tests.support import small_config
+from tests.support import loss_of, small_config
 from transformer import UserError
 from transformer.config import flatten, load_config, with_changes
 from transformer.config.files import PRESETS
-from transformer.config.tasks import TASKS
 from transformer.config.usage import unread_fields
 from transformer.data.tokenizers.symbols import count_symbols
 from transformer.ops import DropoutRng
+from transformer.plugins import TASKS
 from transformer.sweeps import Adaptive, Uniform, draws, grid, seeds, variants
 from transformer.sweeps.files import load_sweep
 from transformer.sweeps.running import listing
 from transformer.sweeps.trials import plan
-from transformer.tasks import find_task
 
 LM = {"task": "language_model", "data.corpus": "ptb"}
 NGRAM, LSTM = LM | {"model.architecture": "ngram"}, {"model.architecture": "lstm"}
@@ -119,12 +118,12 @@ OTHER_VALUES = {
 
 def traced_loss(config):
     """The training loss as JAX traces it, which holds all that the model's fields decide."""
-    objective = find_task(config.task).objective(config, count_symbols(["a b"], "words", 300))
+    objective = TASKS[config.task].objective(config, count_symbols(["a b"], "words", 300))
     params = nn.unbox(jax.eval_shape(objective.init, jax.random.key(0)))
-    row = objective.abstract_row(16)
+    row = objective.abstract_row()
     batch = jax.tree.map(lambda x: jax.ShapeDtypeStruct((2, *x.shape), x.dtype), row)
     noise = DropoutRng(jax.numpy.uint32(0), jax.numpy.uint32(0))
-    return re.sub("0x[0-9a-f]+", "", str(jax.make_jaxpr(objective.loss)(params, batch, noise)))
+    return re.sub("0x[0-9a-f]+", "", str(jax.make_jaxpr(loss_of(objective))(params, batch, noise)))
 
 
 @pytest.mark.slow
@@ -133,7 +132,7 @@ def traced_loss(config):
     [
         (task, architecture)
         for task, kind in TASKS.items()
-        for architecture in ("transformer", *kind.baselines)
+        for architecture in kind.architectures
         if architecture not in ("ngram", "rnn", "gru")
     ],
 )
@@ -145,7 +144,7 @@ def test_a_models_field_is_listed_as_unread_exactly_if_the_traced_loss_ignores_i
     before, ignored, tried = traced_loss(config), set(), set()
     for name, value in flatten(config).items():
         is_tried = name.startswith("model.") or name in ("train.mask_rate", "train.rdrop")
-        if is_tried and name not in ("model.architecture", "model.kernels"):
+        if is_tried and name not in ("model.architecture", "model.kernels", "model.layer"):
             other = OTHER_VALUES.get(name) or (
                 not value if type(value) is bool else 2 * value or 0.1
             )

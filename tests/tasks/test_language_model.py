@@ -15,10 +15,11 @@ from transformer.data.text.packing import pad
 from transformer.data.tokenizers.subwords import train_subwords
 from transformer.data.tokenizers.symbols import count_symbols
 from transformer.errors import UserError
+from transformer.models.weights import count_parameters
 from transformer.tasks.language_model import TASK
 from transformer.tasks.language_model.detokenize import spelt
 from transformer.tasks.language_model.objective import NextInText, build_model
-from transformer.training.layout import count_parameters, parameter_axes
+from transformer.training.parameters import specs_of
 
 VERSE = ["the cat sat on the mat", "", "a naïve dog dug"]
 CHARACTERS = count_symbols(VERSE, "characters", 100)
@@ -127,7 +128,7 @@ def test_the_report_the_lines_and_the_training_log_agree(verse_run, command):
         transformer.load(verse_run),
     )
     lines = plain_text.read_split(model.config.data, "dev")
-    items = model.scored().per_example["loss"].statistics
+    items = model.evaluator().scored().per_example["loss"].statistics
     assert items[:, 1].tolist() == [len(line) + 1 for line in lines]
     assert report["loss"] == pytest.approx(items[:, 0].sum() / report["tokens"])
     assert report["perplexity"] == pytest.approx(math.exp(report["loss"]))
@@ -170,7 +171,7 @@ def test_gpt_3_counts_to_175_billion_without_being_allocated():
     config = text_config(data__max_length=context, model__positions="learned")
     config.model.update(d_model=d, d_ff=4 * d, num_heads=96, decoder_layers=layers)
     config.model.attention_bias = True
-    count = count_parameters(parameter_axes(NextInText(build_model(config, tokens), 0)))
+    count = count_parameters(specs_of(NextInText(build_model(config, tokens), 0)))
     assert count == layers * (12 * d * d + 13 * d) + (tokens + context + 2) * d
     assert round(count / 1e9) == 175
 

@@ -75,7 +75,9 @@ def test_each_hidden_token_is_scored_once_with_all_of_them_masked(model):
     for at in np.flatnonzero(hidden):
         loss = -log_probs[at // 30, at - starts[at // 30] + 1, text.tokens[at]]
         wanted[np.searchsorted(text.bounds, at, "right") - 1] += loss, 1
-    np.testing.assert_allclose(model.scored().per_example["loss"].statistics, wanted, atol=1e-4)
+    np.testing.assert_allclose(
+        model.evaluator().scored().per_example["loss"].statistics, wanted, atol=1e-4
+    )
     assert model.evaluate()["loss"] == pytest.approx(wanted[:, 0].sum() / hidden.sum(), rel=1e-4)
 
 

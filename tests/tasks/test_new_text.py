@@ -191,7 +191,9 @@ def test_perfect_output_scores_100_where_no_reference_has_four_words():
 def test_the_script_or_a_field_chooses_the_tokeniser_of_a_report(trained_run, tmp_path):
     table = write(tmp_path / "a.tsv", [("hace 2 horas", "二時間まえです")])
     for overrides, wanted in ({}, "tok:char"), ({"data.bleu_tokenizer": "intl"}, "tok:intl"):
-        report = transformer.load(trained_run, overrides=overrides).scored(data=table).report
+        report = (
+            transformer.load(trained_run, overrides=overrides).evaluator(data=table).scored().report
+        )
         assert wanted in report["signature"]
 
 

@@ -64,11 +64,11 @@ def test_fsdp_holds_an_eighth_of_the_state_on_each_device():
 import json, math, jax
 from types import SimpleNamespace
 from transformer.config import load_config, with_changes
-from transformer.tasks import find_task
+from transformer.plugins import TASKS
 from transformer.training import mesh, optimizer, step
 config = with_changes(load_config("base"), {"mesh.fsdp": 8})
-objective = find_task("translation").objective(config, SimpleNamespace(size=36_992, bos_id=1))
-trainer = step.Trainer(objective, optimizer.Recipe.of(config), mesh.make_mesh(config.mesh))
+objective = TASKS["translation"].objective(config, SimpleNamespace(size=36_992, bos_id=1))
+trainer = step.Trainer(objective, optimizer.OptimizerSpec.of(config), mesh.make_mesh(config.mesh))
 state = jax.tree.leaves(trainer.abstract_state)
 print(json.dumps([[x.size, math.prod(x.sharding.shard_shape(x.shape))] for x in state]))
 """

@@ -15,8 +15,9 @@ from transformer.errors import UserError
 from transformer.runs.folder import RunFolder
 from transformer.sweeps import grid, variants
 from transformer.sweeps.trials import plan
+from transformer.tasks.classification.matching import matching_rows
 from transformer.training.resolve import resolved
-from transformer.training.warm_start import inherited_weights, matching_rows, replaced
+from transformer.training.warm_start import inherited_weights, replaced
 
 STILL = {"optimizer__learning_rate": 1e-12, "train__steps": 1}  # The weights stay as they start.
 
@@ -55,7 +56,7 @@ def with_labels(parent, folder, labels):
     config = resolved(encoder_config("classification", write_table(folder / "a.tsv"), **changes))
     fresh = jax.tree.map(np.zeros_like, parent.params["classifier"])
     fresh |= {x: np.zeros((len(labels), *fresh[x].shape[1:])) for x in ("labels", "bias")}
-    return inherited_weights(config, parent.vocabulary, {"classifier": fresh})[0]["classifier"]
+    return inherited_weights(config, {"classifier": fresh})[0]["classifier"]
 
 
 def test_the_rows_of_a_head_follow_their_labels(classifier, tmp_path, capfd):
@@ -87,7 +88,7 @@ def test_pairs_add_token_types_to_a_parent_that_has_none(classifier, table, capf
     changes = {"train__init_from": str(classifier.origin.folder), "model__token_types": True}
     config = resolved(asked := encoder_config("classification", table, **changes))
     assert config.model.token_types and "model.token_types" not in replaced(asked, config)
-    params, _ = inherited_weights(config, classifier.vocabulary, {"token_types": np.zeros((2, 4))})
+    params, _ = inherited_weights(config, {"token_types": np.zeros((2, 4))})
     assert (
         not params["token_types"].any() and "New weights in: token_types." in capfd.readouterr().err
     )

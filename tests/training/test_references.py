@@ -1,6 +1,5 @@
 """Clipping, weight decay and the initial scales, against references worked out by hand."""
 
-import dataclasses
 import math
 import types
 
@@ -10,11 +9,11 @@ import pytest
 from flax import linen as nn
 
 from tests.support import assert_trees_close, small_config
-from transformer.tasks import find_task
-from transformer.training.initial import initial_params
-from transformer.training.layout import parameter_axes
+from transformer.plugins import OPTIMIZERS, TASKS
+from transformer.tasks.objective import Objective
 from transformer.training.mesh import make_mesh
-from transformer.training.optimizer import Hyperparameters, OptimizerSpec
+from transformer.training.optimizer import OptimizerSpec, hyperparameters
+from transformer.training.parameters import initial_params, specs_of
 from transformer.training.step import Trainer
 
 VOCABULARY = types.SimpleNamespace(size=300, pad_id=0, bos_id=1, eos_id=2)
@@ -22,18 +21,23 @@ SHAPES = {"matrix": (3, 4), "bias": (4,)}
 RATE, DECAY, CLIP, BETAS, EPSILON = 0.1, 0.3, 2.0, (0.8, 0.9), 0.05
 
 
-@dataclasses.dataclass(frozen=True)
-class Linear:
-    """An objective with only `init`, `loss` and `count`. Its gradient is its batch."""
+class Weights(nn.Module):
+    @nn.compact
+    def __call__(self):
+        return {name: self.param(name, nn.initializers.zeros, x) for name, x in SHAPES.items()}
 
-    def init(self, key):
-        return {name: jax.numpy.zeros(shape) for name, shape in SHAPES.items()}
 
-    def loss(self, params, batch, rng):
-        return sum((params[name] * batch[name]).sum() for name in SHAPES)
+class Linear(Objective):
+    """An objective whose gradient is its batch."""
 
-    def count(self, batch):
-        return jax.numpy.ones(())
+    def abstract_row(self):
+        return {name: jax.ShapeDtypeStruct(shape, "f4") for name, shape in SHAPES.items()}
+
+    def predictions(self, batch):
+        return jax.numpy.ones(1)
+
+    def loss(self, model, batch, rng, hyper):
+        return sum((x * batch[name]).sum() for name, x in model().items())
 
 
 def draw(rng, scale):
@@ -81,8 +85,9 @@ def test_the_step_clips_the_whole_batchs_gradient_and_decays_apart_from_it(refer
     start, gradients = draw(rng, 1), [draw(rng, scale) for scale in (5, 0.1, 1)]
     assert [norm_of(gradient) > CLIP for gradient in gradients] == [True, False, True]
 
-    trainer = Trainer(Linear(), OptimizerSpec.of(config), make_mesh(config.mesh))
-    state, numbers = trainer.begin(jax.tree.map(np.copy, start)), Hyperparameters.of(config)
+    trainer = Trainer(Linear(Weights()), OptimizerSpec.of(config), make_mesh(config.mesh))
+    numbers = hyperparameters(config)
+    state = trainer.begin(jax.tree.map(np.copy, start), numbers)
     for gradient in gradients:  # As the mean of two micro-batches that differ widely.
         batch = jax.tree.map(lambda g, x: np.stack([[g + x], [g - x]]), gradient, draw(rng, 3))
         state, _ = trainer.compile(batch, numbers)(state, batch, numbers)
@@ -91,7 +96,7 @@ def test_the_step_clips_the_whole_batchs_gradient_and_decays_apart_from_it(refer
 
 
 def objective_of(config):
-    return find_task(config.task).objective(config, VOCABULARY)
+    return TASKS[config.task].objective(config, VOCABULARY)
 
 
 ATTENTION, FEED_FORWARD = {"query", "key", "value", "output"}, {"w1", "w2", "gate"}
@@ -107,9 +112,9 @@ def test_decay_shrinks_the_layers_matrices_and_nothing_else(name, changes):
     config = small_config(**{"model__positions": "learned"} | changes)
     config.model.update(gated=True, attention_bias=True, output_bias=True, tie_embeddings=False)
     config.optimizer.update(name=name, weight_decay=DECAY)
-    axes = parameter_axes(objective_of(config))
+    axes = specs_of(objective_of(config))
     params = jax.tree.map(lambda a: np.full(a.shape, 2, "f4"), axes)
-    optimizer = OptimizerSpec.of(config).optimizer(RATE, Hyperparameters.of(config), axes)
+    optimizer = OPTIMIZERS[name](RATE, config.optimizer, axes)
     no_gradient = jax.tree.map(np.zeros_like, params)
     updates, _ = jax.jit(lambda p: optimizer.update(no_gradient, optimizer.init(p), p))(params)
 

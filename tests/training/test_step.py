@@ -7,16 +7,14 @@ import pytest
 import transformer
 from tests.support import assert_trees_close, metrics_without_timings, small_config
 from transformer.config import load_config, with_changes
-from transformer.training.layout import Axes
-from transformer.training.optimizer import Hyperparameters, OptimizerSpec
+from transformer.models.weights import ParameterSpec
+from transformer.training.optimizer import OptimizerSpec, hyperparameters, muon
 from transformer.training.resolve import resolved
 
 
 def rates(steps, **changes):
     config = resolved(with_changes(load_config("base"), changes))
-    return [
-        float(OptimizerSpec.of(config).rate(step, Hyperparameters.of(config))) for step in steps
-    ]
+    return [float(OptimizerSpec.of(config).rate(step, hyperparameters(config))) for step in steps]
 
 
 def test_the_default_schedule_is_the_papers_formula():
@@ -36,15 +34,15 @@ def test_decay_runs_from_the_peak_towards_zero(schedule, quarter):
 
 def test_muon_orthogonalises_each_layers_matrices_and_leaves_the_rest_to_adam():
     axes = {
-        "query": Axes(("layer", "embed", "heads", "size"), (2, 16, 4, 2)),
-        "output": Axes(("layer", "heads", "size", "embed"), (2, 4, 2, 16)),
-        "table": Axes(("vocabulary", "embed"), (20, 16)),
-        "gain": Axes(("layer", "embed"), (2, 16)),
+        "query": ParameterSpec("matrix", ("layer", "embed", "heads", "size"), (2, 16, 4, 2), 1),
+        "output": ParameterSpec("matrix", ("layer", "heads", "size", "embed"), (2, 4, 2, 16), 1, 2),
+        "table": ParameterSpec("table", ("vocabulary", "embed"), (20, 16)),
+        "gain": ParameterSpec("vector", ("layer", "embed"), (2, 16), 1),
     }
     rng, config = np.random.default_rng(0), small_config(optimizer__name="muon")
     gradients = jax.tree.map(lambda a: rng.normal(size=a.shape).astype("f4"), axes)
     zeros = jax.tree.map(np.zeros_like, gradients)
-    optimizer = OptimizerSpec.of(config).optimizer(1.0, Hyperparameters.of(config), axes)
+    optimizer = muon(1.0, config.optimizer, axes)
     updates, _ = jax.jit(optimizer.update)(gradients, optimizer.init(zeros), zeros)
     for matrices in updates["query"].reshape(2, 16, 8), updates["output"].reshape(2, 8, 16):
         singular = np.linalg.svd(matrices, compute_uv=False) / (0.2 * 16**0.5)

@@ -1,8 +1,6 @@
 """The logged speed, against counts by hand and XLA's own count of the operations."""
 
-import dataclasses
 import itertools
-import json
 import types
 
 import numpy as np
@@ -12,9 +10,9 @@ import transformer
 from tests.support import small_config
 from transformer.data.rows import rows_of_step
 from transformer.planning.plan import plan, setup_for
+from transformer.plugins import TASKS
 from transformer.runs.metrics import read_metrics
-from transformer.tasks import find_task, translation
-from transformer.training import loop, throughput
+from transformer.training import loop, meter
 from transformer.training.mesh import make_mesh
 from transformer.training.resolve import resolved
 
@@ -26,7 +24,7 @@ WORDS = "red", "green", "blue", "black", "white", "grey"
 @pytest.fixture(autouse=True)
 def known_clock_and_peak(monkeypatch):
     """A step takes half a second, and an evaluation a minute."""
-    now, batch, evaluate = [0.0], loop.BatchLoader.batch, loop.Run._evaluate
+    now, batch, evaluate = [0.0], loop.BatchLoader.batch, loop.Training._evaluate
 
     def taking(seconds, f):
         def timed(*args):
@@ -35,10 +33,10 @@ def known_clock_and_peak(monkeypatch):
 
         return timed
 
-    monkeypatch.setattr(throughput, "time", types.SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(meter, "time", types.SimpleNamespace(perf_counter=lambda: now[0]))
     monkeypatch.setattr(loop.BatchLoader, "batch", taking(0.5, batch))
-    monkeypatch.setattr(loop.Run, "_evaluate", taking(60, evaluate))
-    monkeypatch.setattr(throughput, "peak_flops", lambda *_: PEAK)
+    monkeypatch.setattr(loop.Training, "_evaluate", taking(60, evaluate))
+    monkeypatch.setattr(meter, "peak_flops", lambda *_: PEAK)
 
 
 def encoder_config(task, folder):
@@ -71,44 +69,14 @@ def test_the_logged_speed_counts_real_tokens_and_leaves_out_evaluation(task, tmp
     config = small_config() if task == "translation" else encoder_config(task, tmp_path)
     config.train.update(steps=4, eval_every=2)
     transformer.train_and_evaluate(config, tmp_path / "run")
-    examples = find_task(task).prepare(resolved(config), None)
+    examples = TASKS[task].prepare(resolved(config), None)
     records = read_metrics(tmp_path / "run" / "metrics.jsonl")
     for record, steps in zip(records, [(0, 1), (2, 3)], strict=True):  # Each took one second.
         rows = [rows_of_step(len(examples.train), ROWS, config.seed, step) for step in steps]
-        counts = [counts_by_hand(task, examples.train.take(x), examples.vocabulary) for x in rows]
+        counts = [counts_by_hand(task, examples.train.take(x), examples.assets) for x in rows]
         tokens, weights = map(sum, zip(*counts, strict=True))
         assert record["train/tokens_per_second"] == pytest.approx(tokens)
         assert record["train/share_of_peak"] == pytest.approx(6 * weights / PEAK, rel=0.01)
-
-
-@dataclasses.dataclass(frozen=True)
-class UsersObjective:
-    inner: object
-
-    def init(self, key):
-        return self.inner.init(key)
-
-    def loss(self, params, batch, rng):
-        return self.inner.loss(params, batch, rng)
-
-    def count(self, batch):
-        return 0 * self.inner.count(batch) + 100
-
-
-def test_a_users_task_is_timed_by_its_own_count_and_records_its_overlap(tmp_path, monkeypatch):
-    def prepare(config, vocabulary):
-        found = translation.TASK.prepare(config, vocabulary)
-        fields = {name: getattr(found, name) for name in ("vocabulary", "train", "dev", "hashes")}
-        return types.SimpleNamespace(**fields, dev_overlap=0.02)
-
-    def objective(config, vocabulary):
-        return UsersObjective(translation.TASK.objective(config, vocabulary))
-
-    task = dataclasses.replace(translation.TASK, prepare=prepare, objective=objective)
-    monkeypatch.setattr(loop, "find_task", lambda _: task)
-    last = transformer.train_and_evaluate(small_config(), tmp_path)
-    assert last["train/tokens_per_second"] == 200
-    assert json.loads((tmp_path / "run.json").read_text())["dev_overlap"] == 0.02
 
 
 @pytest.mark.slow

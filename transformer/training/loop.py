@@ -174,7 +174,7 @@ class Training:
             params, parent = warm_start.inherited_weights(self.config, params)
             if hosts.is_first():  # Its "best" or "last" may be another step tomorrow.
                 self.folder.add_to_record({"parent": parent})
-        return self.trainer.begin(params)
+        return self.trainer.begin(params, self.hyper)
 
     def _after_step(
         self, state: State, step: int, meter: Meter, stopping: bool

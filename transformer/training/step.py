@@ -68,7 +68,8 @@ class Trainer:
         self._layer_specs = specs_of(objective, spec.freeze)
         self.specs = stack_layers(self._layer_specs, stacked_spec, self._layer_specs)
         params = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, jnp.float32), self.specs)
-        shapes = jax.eval_shape(self._start, params)
+        hyper = dict.fromkeys(spec.traced, np.float32(0))
+        shapes = jax.eval_shape(self._start, params, hyper)
         self.shardings = state_shardings(mesh, shapes, self.specs)
         self.abstract_state = jax.tree.map(
             lambda x, where: x.update(sharding=where), shapes, self.shardings
@@ -95,21 +96,20 @@ class Trainer:
             traced = self._jitted_step.trace(self.abstract_state, batch, hyper)
             return traced.lower(lowering_platforms=lowering_platforms())
 
-    def begin(self, params: Any) -> State:
+    def begin(self, params: Any, hyper: Hyperparameters) -> State:
         """Returns the state before the first step, from NumPy weights as the modules take them."""
 
         def place(x: Any, where: Any) -> Array:
             return jax.make_array_from_callback(x.shape, where, x.__getitem__)
 
         stacked = stack_layers(params, np.stack, self._layer_specs)
-        return self._begin(jax.tree.map(place, stacked, self.shardings.params))
+        return self._begin(jax.tree.map(place, stacked, self.shardings.params), hyper)
 
     def _trainable(self, tree: Any) -> Any:
         return trainable_part(tree, self.specs)
 
-    def _start(self, params: Any) -> State:
+    def _start(self, params: Any, hyper: Hyperparameters) -> State:
         zero, never = jnp.zeros((), jnp.float32), jnp.zeros((), jnp.int32)
-        hyper = dict.fromkeys(self.spec.traced, zero)
         optimizer = self.spec.optimizer(1, hyper, self._trainable(self.specs))
         moments = optimizer.init(self._trainable(params))
         average = params if self.spec.averages else None
