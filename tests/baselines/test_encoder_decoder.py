@@ -8,7 +8,7 @@ import transformer
 from tests.support import BOS, EOS, PAD, random_params, sentences, small_config
 from transformer.data.text.packing import pack, pad
 from transformer.decoding.continuous_batch import Request
-from transformer.decoding.scheduler import Scheduler
+from transformer.decoding.generate import generate
 from transformer.decoding.search import Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import beam_search
@@ -42,11 +42,11 @@ def test_sentences_that_share_a_row_do_not_see_each_other(cell, attends):
 @every_form
 def test_beam_search_scores_its_hypotheses_as_a_full_pass_does(cell, attends):
     model, params = untrained(cell, attends)
-    search = Search(Stepper((model,), BOS, EOS, (PAD, BOS)), beam_search(2, 2), 5.0)
+    search = Search(Stepper((model,), BOS, (EOS,), (PAD, BOS)), beam_search(2, 2), 5.0)
     for source in sentences([4, 9]):
-        [found] = Scheduler(search, [params]).run([Request(source, 10)])
-        assert len(found[0].tokens) > 3
-        sides = [source] * 2, [[*one.tokens, EOS] for one in found]
+        [found] = generate(search, [params], [Request(source, 10)])
+        assert len(found[0].tokens) > 4
+        sides = [source] * 2, [one.tokens for one in found]
         expected = log_probs(NextToken(model, BOS), params, sides)
         np.testing.assert_allclose([one.log_prob for one in found], expected, rtol=1e-4)
 

@@ -8,7 +8,7 @@ from tests.models.test_transformer import VARIANTS
 from tests.support import BOS, EOS, PAD, random_model, sentences
 from transformer.decoding import scheduler
 from transformer.decoding.continuous_batch import Request
-from transformer.decoding.scheduler import Scheduler
+from transformer.decoding.generate import generate
 from transformer.decoding.search import Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling, beam_search, top_k
@@ -17,12 +17,12 @@ from transformer.tasks.next_token import NextToken
 
 
 def search(model, params, requests, strategy, alpha=0.6, batch_size=None, unwritable=(PAD, BOS)):
-    stepper = Stepper((model,), BOS, EOS, unwritable)
-    return Scheduler(Search(stepper, strategy, alpha), [params], batch_size).run(requests)
+    stepper = Stepper((model,), BOS, (EOS,), unwritable)
+    return generate(Search(stepper, strategy, alpha), [params], requests, batch_size)
 
 
 def full_pass(model, params, sources, outputs):
-    return log_probs(NextToken(model, BOS), params, (sources, [[*ids, EOS] for ids in outputs]))
+    return log_probs(NextToken(model, BOS), params, (sources, outputs))
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -32,7 +32,7 @@ def test_cached_decoding_equals_the_full_pass(variant):
     sources = sentences(range(2, 20))
     requests = [Request(source, len(source) + 5) for source in sources]
     results = search(model, params, requests, beam_search(3, 2), alpha=3.0, batch_size=4)
-    assert sum(len(found[0].tokens) for found in results) > 4 * 32
+    assert sum(len(found[0].tokens) for found in results) > 5 * 32
     for rank in range(2):
         expected = full_pass(model, params, sources, [found[rank].tokens for found in results])
         np.testing.assert_allclose([found[rank].log_prob for found in results], expected, atol=1e-3)
@@ -42,9 +42,9 @@ def test_cached_decoding_equals_the_full_pass(variant):
 def test_a_wide_beam_equals_brute_force(alpha):
     model, params = random_model(vocab_size=6, layers=1)
     [source] = sentences([5], vocab_size=6)
-    every = [list(ids) for n in (1, 2, 3) for ids in itertools.product((3, 4, 5), repeat=n)]
+    every = [[*ids, EOS] for n in (1, 2, 3) for ids in itertools.product((3, 4, 5), repeat=n)]
     scores = np.array(full_pass(model, params, [source] * len(every), every))
-    scores /= [((5 + len(ids) + 1) / 6) ** alpha for ids in every]
+    scores /= [((5 + len(ids)) / 6) ** alpha for ids in every]
     [found] = search(model, params, [Request(source, 4)], beam_search(36, 5), alpha)
     assert [one.tokens for one in found] == [every[i] for i in np.argsort(-scores)[:5]]
     np.testing.assert_allclose([one.score for one in found], np.sort(scores)[:-6:-1], atol=1e-4)
@@ -54,14 +54,14 @@ def test_an_output_longer_than_expected_is_searched_to_its_limit():
     model, params = random_model(layers=1)
     [source] = sentences([4])
     [[found]] = search(model, params, [Request(source, 50)], beam_search(2), alpha=10.0)
-    assert len(found.tokens) == 49
+    assert len(found.tokens) == 50
     assert [found.log_prob] == pytest.approx(
         full_pass(model, params, [source], [found.tokens]), 1e-4
     )
 
 
-def test_lanes_side_by_side_find_what_one_sentence_at_a_time_does(monkeypatch):
-    monkeypatch.setattr(scheduler, "CPU", scheduler.CPU._replace(lanes=3, beams=8))
+def test_batches_side_by_side_find_what_one_sentence_at_a_time_does(monkeypatch):
+    monkeypatch.setattr(scheduler, "CPU", scheduler.CPU._replace(threads=3, beams=8))
     model, params = random_model(layers=1)
     requests = [Request(source, len(source) + 5) for source in sentences([*range(2, 12)] * 2)]
     a, b = (search(model, params, requests, beam_search(2), 3.0, size) for size in (None, 1))

@@ -12,6 +12,7 @@ import pytest
 from tests.support import BOS, random_params, sentences, small_config
 from transformer import ops
 from transformer.data.text.packing import pack
+from transformer.models.layer import FeedForward
 from transformer.models.transformer import Transformer
 from transformer.ops import dispatch
 from transformer.tasks.architecture import model_config
@@ -107,20 +108,25 @@ def test_attention(kind, length, size):
 
 @pytest.mark.parametrize(("d", "rate"), [(128, 0.1), (1024, 0.0)])
 def test_residual_and_norm(d, rate):
-    def f(kernels, x, y, bias, gain, shift):
+    def f(kernels, x, y, gain, shift):
         rng = jax.tree.map(jnp.asarray, NOISE._replace(first_row=np.uint32(3)))
-        branch, norm = ops.Branch(y, bias), ops.Norm(gain, shift, 1e-5)
-        return ops.add_norm(x, branch, norm, rate, rng, kernels)
+        return ops.add_norm(x, y, gain, shift, 1e-5, rate, rng, kernels)
 
     shape = TOKENS // 128, 32, d
-    check(f, [normal(*shape) + 1, normal(*shape)], [normal(d) for _ in range(3)])
+    check(f, [normal(*shape) + 1, normal(*shape)], [normal(d), normal(d)])
 
 
 @pytest.mark.parametrize("d", [128, 1024 if GPU else 576])
 def test_feed_forward(d):
     d_ff = 4 * d if GPU else 128
     weights = normal(d, d_ff, scale=d**-0.5), normal(d_ff), normal(d_ff, d, scale=d_ff**-0.5)
-    check(lambda k, *args: ops.feed_forward(*args, kernels=k), [normal(1, TOKENS, d)], weights)
+
+    def f(kernels, x, w1, b1, w2, b2):
+        changes = {"model.d_model": d, "model.d_ff": d_ff, "model.kernels": kernels}
+        network = FeedForward(model_config(small_config(**changes), 128, training=True))
+        return network.apply({"params": {"w1": w1, "b1": b1, "w2": w2, "b2": b2}}, x)
+
+    check(f, [normal(1, TOKENS, d)], (*weights, normal(d, scale=0.1)))
 
 
 @pytest.mark.parametrize(("d", "spread"), [(128, 8.0), (1024 if GPU else 576, 1.0)])
@@ -144,11 +150,10 @@ def stand_in_for_the_kernels(monkeypatch):
         return ops.attention(q, k, v, mask).reshape(parts[0].shape)
 
     def add_norm(x, y, bias, gain, shift, seed, rate, epsilon):
-        norm, rng = ops.Norm(gain, shift, epsilon), ops.DropoutRng(seed, jnp.uint32(0))
-        return ops.add_norm(x, ops.Branch(y, bias), norm, rate, rng)
+        return ops.add_norm(x, y, gain, shift, epsilon, rate, ops.DropoutRng(seed, jnp.uint32(0)))
 
     def feed_forward(x, w1, b1, w2):
-        return ops.feed_forward(x, w1, b1, w2)
+        return ops.linear(jax.nn.relu(ops.linear(x, w1, b1)), w2)
 
     def cross_entropy(h, table, labels, smoothing):
         logits = ops.logits(h, ops.OutputLayer(table))

@@ -51,7 +51,7 @@ def test_an_h100_takes_all_four_kernels_when_asked(count, mesh):
     calls, compiled = compile_step(setup)
     assert calls.keys() == {"ours"}
     scopes = " ".join(re.findall(r'target="mosaic_gpu.*?op_name="([^"]*)"', compiled))
-    for part in "self_attention/", "cross_attention/", "attention_norm/", "feed_forward/", "loss":
+    for part in "self_attention/", "cross_attention/", "attention_norm", "feed_forward/", "loss":
         assert part in scopes
 
 

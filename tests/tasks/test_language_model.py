@@ -16,7 +16,7 @@ from transformer.data.tokenizers.subwords import train_subwords
 from transformer.data.tokenizers.symbols import count_symbols
 from transformer.errors import UserError
 from transformer.tasks.language_model import TASK
-from transformer.tasks.language_model.detokenize import spelt
+from transformer.tasks.language_model.detokenize import detokenize
 from transformer.tasks.language_model.model import NextInText, build_model
 from transformer.training.layout import count_parameters, parameter_axes
 
@@ -160,7 +160,7 @@ def test_streaming_keeps_spaces_and_never_splits_a_character():
     vocabulary, text = train_subwords(VERSE * 5, 300), "the  cat 猫🙂 sat\n\n a dog"
     ids = plain_text.encode(text.split("\n"), vocabulary).tokens[:-1].tolist()
     [prompt] = vocabulary.encode(["the"])
-    pieces = list(spelt(vocabulary, prompt, ids[len(prompt) :], vocabulary.eos_id))
+    pieces = list(detokenize(vocabulary, prompt, ids[len(prompt) :], vocabulary.eos_id))
     assert "the" + "".join(pieces) == text
     assert {"猫", "🙂"} <= set(pieces)
 

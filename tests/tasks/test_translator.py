@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import transformer
 from tests.support import assert_trees_close
 from transformer.data.text.packing import pad
-from transformer.tasks.translation.predictor import Hypothesis
+from transformer.tasks.translation.predictor import Translation
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_there_is_one_line_out_for_each_line_in(translator, lines):
 def test_an_endless_input_streams(translator):
     endless = translator.stream(itertools.cycle(["hace 12 horas", ""]), chunk=2)
     first, blank, third = (found[0] for found in itertools.islice(endless, 3))
-    assert first.text == third.text != "" and blank == Hypothesis("", 0.0, 0.0, [])
+    assert first.text == third.text != "" and blank == Translation("", 0.0, 0.0, [])
 
 
 def test_a_line_far_longer_than_any_in_training_is_translated(translator):

@@ -6,10 +6,10 @@ from jaxtyping import Array, Float, Int
 
 from transformer import ops
 from transformer.data.rows import Packed
+from transformer.models.attention import States
 from transformer.models.cache import DecodeStep
 from transformer.models.config import ModelConfig
-from transformer.models.embeddings import Embeddings
-from transformer.models.layer import States
+from transformer.models.transformer import Embeddings, Features, Logits, Tokens
 
 
 class Bengio(nn.Module):
@@ -22,28 +22,26 @@ class Bengio(nn.Module):
         self.embeddings = Embeddings(self.config)
         self.hidden = nn.Dense(self.config.d_model, dtype=self.config.dtype)
 
-    def __call__(self, text: Packed) -> Float[Array, "batch length vocabulary"]:
+    def __call__(self, text: Packed) -> Logits:
         return ops.logits(*self.features(text))
 
-    def features(
-        self, text: Packed, rng: ops.DropoutRng | None = None
-    ) -> tuple[States, ops.OutputLayer]:
+    def features(self, text: Packed, rng: ops.DropoutRng | None = None) -> Features:
         x = self.embeddings.embed(text.tokens, "target")
         recent = jnp.stack([jnp.roll(x, back, axis=1) for back in range(self.order - 1)], axis=2)
         return self._hidden(recent, text.positions, rng), self.embeddings.output_layer()
 
-    def start(self, prompt: Packed, cursor: DecodeStep) -> None:
-        """The cache is a prompt's last tokens, the latest first."""
-        places = (prompt.segments > 0).sum(1, keepdims=True) - jnp.arange(1, self.order)
-        recent = jnp.take_along_axis(prompt.tokens, places, 1, mode="clip")
-        self.put_variable("cache", "recent", recent)
+    def start(self, prompt: Packed, step: DecodeStep) -> None:
+        """Caches each prompt's last tokens, the latest first, for each of its beams."""
+        indices = (prompt.segments > 0).sum(1, keepdims=True) - jnp.arange(1, self.order)
+        recent = jnp.take_along_axis(prompt.tokens, indices, 1, mode="clip")
+        self.put_variable("cache", "recent", step.of_parents(recent[:, None]))
 
-    def step(
-        self, tokens: Int[Array, "batch 1"], cursor: DecodeStep
-    ) -> Float[Array, "batch 1 vocabulary"]:
-        recent = jnp.concatenate([tokens, self.get_variable("cache", "recent")[:, :-1]], axis=1)
+    def step(self, tokens: Tokens, step: DecodeStep) -> Logits:
+        earlier = step.of_parents(self.get_variable("cache", "recent"))
+        recent = jnp.concatenate([tokens[..., None], earlier[..., :-1]], axis=-1)
         self.put_variable("cache", "recent", recent)
-        h = self._hidden(self.embeddings.embed(recent, "target")[:, None], cursor.positions, None)
+        x = self.embeddings.embed(recent.reshape(len(recent), -1), "target")
+        h = self._hidden(x.reshape(*recent.shape, -1), step.positions, None)
         return ops.logits(h, self.embeddings.output_layer())
 
     def _hidden(
@@ -52,8 +50,9 @@ class Bengio(nn.Module):
         positions: Int[Array, "batch length"],
         rng: ops.DropoutRng | None,
     ) -> States:
-        """What would lie before the start of the text counts as zero."""
-        c, exists = self.config, jnp.arange(self.order - 1) <= positions[..., None]
+        """Returns tanh(d + H x). What would lie before the start of the text counts as zero."""
+        c = self.config
+        exists = jnp.arange(self.order - 1) <= positions[..., None]
         x = (recent * exists[..., None]).reshape(*positions.shape, -1).astype(c.dtype)
-        h = jnp.tanh(self.hidden(ops.dropout(x, c.dropout, ops.fold_in(rng, ("input",)))))
-        return ops.dropout(h, c.dropout, ops.fold_in(rng, ("hidden",)))
+        h = jnp.tanh(self.hidden(ops.dropout(x, c.dropout, ops.rng_for(self, rng, "input"))))
+        return ops.dropout(h, c.dropout, ops.rng_for(self, rng, "hidden"))

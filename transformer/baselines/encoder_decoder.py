@@ -10,10 +10,10 @@ from jaxtyping import Array, Float, Int
 from transformer import ops
 from transformer.baselines.recurrence import Recurrence, Source, State, blank_state
 from transformer.data.rows import Packed
+from transformer.models.attention import States
 from transformer.models.cache import DecodeStep
 from transformer.models.config import ModelConfig
-from transformer.models.embeddings import Embeddings
-from transformer.models.layer import States
+from transformer.models.transformer import Embeddings, Features, Logits, Tokens
 
 
 class Encoded(NamedTuple):
@@ -42,12 +42,12 @@ class RecurrentTranslator(nn.Module):
         self.decoder = [Recurrence(c, self.cell) for _ in range(c.decoder_layers)]
         self.keys, self.bridge, self.readout = (nn.Dense(c.d_model, dtype=c.dtype) for _ in "kbr")
 
-    def __call__(self, source: Packed, target: Packed) -> Float[Array, "batch target vocabulary"]:
+    def __call__(self, source: Packed, target: Packed) -> Logits:
         return ops.logits(*self.features(source, target))
 
     def features(
         self, source: Packed, target: Packed, rng: ops.DropoutRng | None = None
-    ) -> tuple[States, ops.OutputLayer]:
+    ) -> Features:
         x, _ = self._decode(target.tokens, target, self.encode(source, rng), rng)
         return x, self.embeddings.output_layer()
 
@@ -60,31 +60,29 @@ class RecurrentTranslator(nn.Module):
         finals = jnp.concatenate([ahead * jnp.roll(first, -1, axis=1), behind * first], -1)
         return Encoded(source.segments, finals, Source(x, self.keys(x)) if self.attends else None)
 
-    def start(self, source: Packed, cursor: DecodeStep) -> None:
+    def start(self, source: Packed, step: DecodeStep) -> None:
         """Reads one sentence a row, and creates the cache that `step` needs."""
-        blanks = [blank_state(self.config, self.cell, cursor.positions.shape) for _ in self.decoder]
+        blanks = [blank_state(self.config, self.cell, step.positions.shape) for _ in self.decoder]
         self.put_variable("cache", "encoded", self.encode(source))
         self.put_variable("cache", "states", blanks)
 
-    def step(
-        self, tokens: Int[Array, "batch beams"], cursor: DecodeStep
-    ) -> Float[Array, "batch beams vocabulary"]:
+    def step(self, tokens: Tokens, step: DecodeStep) -> Logits:
         cache = self.variables["cache"]
-        x, states = self._decode(tokens, cursor, cache["encoded"], states=cache["states"])
+        x, states = self._decode(tokens, step, cache["encoded"], states=cache["states"])
         self.put_variable("cache", "states", states)
         return ops.logits(x, self.embeddings.output_layer())
 
     def _decode(
         self,
-        tokens: Int[Array, "batch query"],
-        place: Packed | DecodeStep,
+        tokens: Tokens,
+        layout: Packed | DecodeStep,
         encoded: Encoded,
         rng: ops.DropoutRng | None = None,
         states: Sequence[State] = (),
     ) -> tuple[States, list[State]]:
         c = self.config
         before: Sequence[State | None] = states or [None] * len(self.decoder)
-        segments = jnp.ones_like(tokens) if isinstance(place, DecodeStep) else place.segments
+        segments = jnp.ones_like(tokens) if isinstance(layout, DecodeStep) else layout.segments
         visible = segments[:, :, None] == encoded.segments[:, None]
         context = visible.astype(c.dtype) @ encoded.finals
         context *= segments[..., None] > 0  # Padding would sum the padding of the source.
@@ -93,15 +91,15 @@ class RecurrentTranslator(nn.Module):
 
         x = embedded if self.attends else jnp.concatenate([embedded, context], -1)
         x, state = self.decoder[0](
-            x, place, rng, before[0], encoded.source, initial=initial, visible=visible
+            x, layout, rng, before[0], encoded.source, initial=initial, visible=visible
         )
         if self.attends:
             x, context = jnp.split(x, [c.d_model], -1)
         after = [state]
         for layer, old in zip(self.decoder[1:], before[1:], strict=True):
-            x, state = layer(x, place, rng, old, initial=initial)
+            x, state = layer(x, layout, rng, old, initial=initial)
             after.append(state)
 
         x = jnp.concatenate([x, context, embedded], -1)
-        x = jnp.tanh(self.readout(ops.dropout(x, c.dropout, ops.fold_in(rng, ("readout",)))))
+        x = jnp.tanh(self.readout(ops.dropout(x, c.dropout, ops.rng_for(self, rng, "readout"))))
         return x, after

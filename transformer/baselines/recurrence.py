@@ -10,9 +10,9 @@ from jaxtyping import Array, Bool, Float
 
 from transformer import ops
 from transformer.data.rows import Packed
+from transformer.models.attention import States
 from transformer.models.cache import DecodeStep
 from transformer.models.config import ModelConfig
-from transformer.models.layer import States
 
 CELLS = {"rnn": nn.SimpleCell, "lstm": nn.OptimizedLSTMCell, "gru": nn.GRUCell}
 # A cell's memory, in float32: its output last, and in an LSTM the cell state before that.
@@ -32,8 +32,8 @@ class Token(NamedTuple):
     x: Float[Array, "batch query width"]
     fresh: Bool[Array, "batch query 1"]  # A sentence begins, so the state is `initial`.
     real: Bool[Array, "batch query 1"]  # Padding leaves the state as it is.
-    initial: Float[Array, "batch query d"] | None = None  # None: zeros.
-    visible: Bool[Array, "batch query key"] | None = None  # Of the source.
+    initial: Float[Array, "batch query d"] | None = None  # The default is zeros.
+    visible: Bool[Array, "batch query key"] | None = None  # The mask over the source.
 
 
 class Step(nn.Module):
@@ -44,7 +44,8 @@ class Step(nn.Module):
 
     @nn.compact
     def __call__(self, before: State, token: Token, source: Source | None) -> tuple[State, Array]:
-        c, initial = self.config, 0.0 if token.initial is None else token.initial
+        c = self.config
+        initial = 0.0 if token.initial is None else token.initial
         state = tuple(jnp.where(token.fresh, initial, part) for part in before)
         read = [] if source is None else [self._attend(state[-1], source, token.visible)]
         cell = CELLS[self.cell](c.d_model, dtype=c.dtype, name="cell")
@@ -66,7 +67,7 @@ class Step(nn.Module):
 
 
 class Recurrence(nn.Module):
-    """One layer, with dropout on its input. Gives its outputs and its last state."""
+    """One recurrent layer, with dropout on its input."""
 
     config: ModelConfig
     cell: str
@@ -76,25 +77,26 @@ class Recurrence(nn.Module):
     def __call__(
         self,
         x: Float[Array, "batch query width"],
-        place: Packed | DecodeStep,
+        layout: Packed | DecodeStep,
         rng: ops.DropoutRng | None = None,
         state: State | None = None,
         source: Source | None = None,
         **given: Any,
     ) -> tuple[States, State]:
-        """With a cursor, one step on from the parents' `state`. `given` are fields of `Token`."""
+        """Returns the outputs and the last state. Decoding takes one step on from `state`.
+
+        `given` are fields of `Token`.
+        """
         c = self.config
-        x = ops.dropout(x.astype(c.dtype), c.dropout, ops.fold_in(rng, self.path))
-        fresh = place.positions[..., None] == 0
-        if isinstance(place, DecodeStep):
-            parents = place.parents[..., None]
-            state = tuple(jnp.take_along_axis(part, parents, 1) for part in state or ())
+        x = ops.dropout(x.astype(c.dtype), c.dropout, ops.rng_for(self, rng))
+        fresh = layout.positions[..., None] == 0
+        if isinstance(layout, DecodeStep):
             token = Token(x, fresh, jnp.ones_like(fresh), **given)
-            state, y = Step(c, self.cell, name="step")(state, token, source)
-            return y, state
+            after, y = Step(c, self.cell, name="step")(layout.of_parents(state), token, source)
+            return y, after
         if self.reverse:  # A sentence's last token is the one before a first, or before padding.
             fresh = jnp.roll(fresh, -1, axis=1)
-        tokens = Token(x, fresh, place.segments[..., None] > 0, **given)
+        tokens = Token(x, fresh, layout.segments[..., None] > 0, **given)
         scan = nn.scan(
             Step,
             variable_broadcast="params",

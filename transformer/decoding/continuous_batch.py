@@ -1,4 +1,4 @@
-"""Keeps one batch of a search full: sentences take its rows as they come free."""
+"""Keeps one batch of a search full: requests take its rows as they come free."""
 
 import dataclasses
 import functools
@@ -10,22 +10,31 @@ import jax.numpy as jnp
 import numpy as np
 
 from transformer.data.text.packing import pad
-from transformer.decoding.search import Batch, Ended, Search
+from transformer.decoding.search import Ended, Inputs, Ring, Search, SearchState
+from transformer.errors import TrainingFailed
+from transformer.limits import INT32
+
+DIVERGED = "The model has diverged: its output is not finite."
+STREAMED = 4  # A stream takes so many steps in each call, to spread the cost of the call.
 
 
 class Request(NamedTuple):
-    source: Sequence[int]  # With its end of sentence.
-    limit: int  # The most tokens to write, with the end of sentence.
-    seeds: tuple[int, int] = (0, 0)
+    tokens: Sequence[int]  # A source has its end of sentence, and a prompt has at least one token.
+    limit: int  # No more tokens are written, counting the one that stops the output.
+    seeds: tuple[int, ...] = (0,)  # These decide the samples. Each request of a call has as many.
+    drawn: int = 0  # To go on from an earlier output, give the number of its tokens.
 
 
-class Found(NamedTuple):
-    tokens: list[int]  # Without the end of sentence.
+class Hypothesis(NamedTuple):
+    """An output. Its log-probabilities are the model's own, before any temperature or cut."""
+
+    tokens: list[int]  # The last is a stop token, unless a decoder reached its limit first.
+    token_log_probs: list[float]
     log_prob: float
-    score: float
+    score: float  # This is `log_prob` under the length penalty.
 
 
-Outcomes = dict[int, list[Found] | None]  # By request. None: it needs more steps than it had.
+Outcomes = dict[int, list[Hypothesis] | None]  # A request that needs more steps has None.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,55 +42,81 @@ class ContinuousBatch:
     search: Search
     params: Sequence[Any]
     rows: int
-    intake: int  # New sentences enter so many at a time.
-    width: int  # Room for a source.
-    steps: int  # Room for an output.
+    intake: int  # New requests enter so many at a time.
+    width: int  # A source or a prompt has room for so many tokens.
+    steps: int  # The cache has room for so many steps.
+    prompt_steps: int  # So many of those are kept for the prompts.
 
     def run(self, requests: Mapping[int, Request]) -> Iterator[Outcomes]:
-        """Takes the requests in order, and gives their outcomes a few at a time."""
-        waiting, held = list(requests), np.full(self.rows, -1)  # The request in each row.
-        batch, clock = None, np.int32(0)
-        while waiting or (held >= 0).any():
-            while waiting and len(free := np.flatnonzero(held < 0)[: self.intake]) == self.intake:
+        """Takes the requests in order, and yields their outcomes a few at a time."""
+        waiting = list(requests)
+        in_row = np.full(self.rows, -1)  # A free row has -1, and any other its request.
+        state = None
+        ring = Ring(np.int32(0), np.int32(self.prompt_steps))
+        while waiting or (in_row >= 0).any():
+            while waiting and len(free := np.flatnonzero(in_row < 0)[: self.intake]) == self.intake:
                 chosen, waiting = waiting[: self.intake], waiting[self.intake :]
                 new = self._begin([requests[i] for i in chosen])
-                batch = _widen(new, self.rows) if batch is None else _place(batch, new, free)
-                held[free[: len(chosen)]] = chosen
-            wanted = np.int32(self.intake if waiting else self.rows)
-            batch, clock = self.search.advance(self.params, batch, clock, wanted)
-            ended, solved, written, clock = jax.device_get(
-                (batch.ended, batch.solved, batch.length, clock)
+                state = _widen(new, self.rows) if state is None else _insert(state, new, free)
+                in_row[free[: len(chosen)]] = chosen
+            wanted = self.intake if waiting else self.rows
+            state, ring = self.search.advance(self.params, state, ring, wanted, INT32)
+            ended, solved, length, ring = jax.device_get(
+                (state.ended, state.solved, state.length, ring)
             )
-            idle = np.flatnonzero((held >= 0) & (solved | (written == self.steps))).tolist()
-            yield {int(held[row]): self._found(ended, row) if solved[row] else None for row in idle}
-            held[idle] = -1
+            idle = np.flatnonzero((in_row >= 0) & (solved | (length == self.steps))).tolist()
+            yield {
+                i: self._hypotheses(ended, row, requests[i].limit) if solved[row] else None
+                for row, i in zip(idle, in_row[idle].tolist(), strict=True)
+            }
+            in_row[idle] = -1
 
-    def _begin(self, requests: Sequence[Request]) -> Batch:
-        limits, seeds = np.zeros(self.intake, np.int32), np.zeros((self.intake, 2), np.uint32)
-        limits[: len(requests)] = [request.limit for request in requests]
-        seeds[: len(requests)] = [request.seeds for request in requests]
-        source = pad([request.source for request in requests], self.intake, self.width)
-        return self.search.begin(self.params, source, limits, seeds, self.steps)
+    def stream(self, request: Request) -> Iterator[int]:
+        """Yields the tokens of one request's only beam, as they are written."""
+        state = self._begin([request])
+        given, solved = 0, False
+        while not solved:
+            ring = Ring(np.int32(given), np.int32(self.prompt_steps))
+            state, _ = self.search.advance(self.params, state, ring, 1, given + STREAMED)
+            solved, length = np.asarray(state.solved).item(), np.asarray(state.length).item()
+            if solved and not np.isfinite(state.ended.scores).all():
+                raise TrainingFailed(DIVERGED)
+            yield from np.asarray(state.beams.written.tokens)[0, 0, given:length].tolist()
+            given = length
 
-    def _found(self, ended: Ended, row: int) -> list[Found]:
-        eos_id = self.search.stepper.eos_id
-        return [
-            Found(tokens[: tokens.index(eos_id)], log_prob, score)
-            for tokens, log_prob, score in zip(*(x[row].tolist() for x in ended), strict=True)
-            if score > -np.inf
-        ]
+    def _begin(self, requests: Sequence[Request]) -> SearchState:
+        inputs = as_inputs(requests, self.intake, self.width)
+        return self.search.begin(self.params, inputs, self.steps)
+
+    def _hypotheses(self, ended: Ended, row: int, limit: int) -> list[Hypothesis]:
+        stop_ids = self.search.stepper.stop_ids
+        hypotheses = []
+        columns = (x[row].tolist() for x in jax.tree.leaves(ended))
+        for tokens, token_log_probs, log_prob, score in zip(*columns, strict=True):
+            if score > -np.inf:
+                end = next((n for n, t in enumerate(tokens[:limit], 1) if t in stop_ids), limit)
+                hypotheses.append(Hypothesis(tokens[:end], token_log_probs[:end], log_prob, score))
+        return hypotheses
 
 
-def _widen(batch: Batch, rows: int) -> Batch:
-    return batch if len(batch.limit) == rows else _with_spare_rows(batch, rows)
+def as_inputs(requests: Sequence[Request], rows: int, width: int) -> Inputs:
+    """Returns the requests as arrays, with spare rows after them."""
+    spare = requests[0]._replace(limit=0)
+    tokens, limits, seeds, drawn = zip(*requests, *[spare] * (rows - len(requests)), strict=True)
+    text = pad(tokens[: len(requests)], rows, width)
+    return Inputs(text, np.array(limits), np.array(seeds, np.uint32), np.array(drawn))
+
+
+def _widen(state: SearchState, rows: int) -> SearchState:
+    return state if len(state.length) == rows else _with_spare_rows(state, rows)
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _with_spare_rows(batch: Batch, rows: int) -> Batch:
-    wide = jax.tree.map(lambda x: jnp.pad(x, [(0, rows - len(x))] + [(0, 0)] * (x.ndim - 1)), batch)
-    return wide._replace(solved=wide.limit == 0)
+def _with_spare_rows(state: SearchState, rows: int) -> SearchState:
+    wide = jax.tree.map(lambda x: jnp.pad(x, [(0, rows - len(x))] + [(0, 0)] * (x.ndim - 1)), state)
+    return wide._replace(solved=wide.inputs.limit == 0)
 
 
 @functools.partial(jax.jit, donate_argnums=0)
-def _place(batch: Batch, new: Batch, rows: jax.Array) -> Batch:
-    return jax.tree.map(lambda old, x: old.at[rows].set(x, unique_indices=True), batch, new)
+def _insert(state: SearchState, new: SearchState, rows: jax.Array) -> SearchState:
+    return jax.tree.map(lambda old, x: old.at[rows].set(x, unique_indices=True), state, new)

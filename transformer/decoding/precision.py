@@ -7,7 +7,7 @@ import jax
 
 
 def for_decoding(params: Any, dtype: str) -> Any:
-    """Matrices in the type of the arithmetic, so that the loop does not cast them at every step."""
+    """Casts the matrices to the type of the arithmetic, so that the loop need not at each step."""
     return params if dtype == "float32" else _cast(params, dtype)
 
 

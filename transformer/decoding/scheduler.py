@@ -1,36 +1,43 @@
-"""Divides sentences among searches: by their length, and on a CPU among its cores."""
+"""Divides requests among batches: by their length, and on a CPU among its cores."""
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from transformer import limits
-from transformer.data.text.packing import pad
 from transformer.decoding import shapes
-from transformer.decoding.continuous_batch import ContinuousBatch, Found, Outcomes, Request
+from transformer.decoding.continuous_batch import (
+    ContinuousBatch,
+    Hypothesis,
+    Outcomes,
+    Request,
+    as_inputs,
+)
 from transformer.decoding.search import Search
 from transformer.devices import current_device
-from transformer.errors import TrainingFailed, explains_memory, require
+from transformer.errors import TrainingFailed, require
 from transformer.host_memory import host_memory
+from transformer.models.decoder_only import DecoderOnly
 from transformer.models.transformer import Transformer
 from transformer.threads import cores, with_jax_context
 
 
 class Sizes(NamedTuple):
-    lanes: int  # The most batches that are searched side by side.
-    beams: int  # The most in a batch, over all its sentences.
-    slots: int  # The most entries in its cache, which is what bounds the memory.
-    refills: int  # New sentences enter whenever one part in so many of the batch is idle.
+    """The most that a device takes at once."""
+
+    threads: int  # Each searches a batch of its own.
+    beams: int  # This counts over all of a batch's rows.
+    slots: int  # These are the entries of a batch's cache, which bound its memory.
+    refills: int  # New requests enter whenever one part in so many of the batch is idle.
 
 
 # A step's operations are too small to share well among cores, so each core has a batch of its own.
-CPU = Sizes(lanes=min(8, cores()), beams=128, slots=2**13, refills=4)
-ACCELERATOR = Sizes(lanes=1, beams=2048, slots=2**18, refills=4)
+CPU = Sizes(threads=min(8, cores()), beams=128, slots=2**13, refills=4)
+ACCELERATOR = Sizes(threads=1, beams=2048, slots=2**18, refills=4)
 REMEDY = (
     "Lower the beam size (--beam-size, decode.beam_size), --n-best or --batch-size, or split long "
     "lines."
@@ -41,46 +48,68 @@ REMEDY = (
 class Scheduler:
     search: Search
     params: Sequence[Any]
-    batch_size: int | None = None  # Sentences. None: by the device, and fewer when they are long.
+    batch_size: int | None = None  # By default the device and the requests' length decide it.
 
     def __post_init__(self) -> None:
         size = self.batch_size or 1
         require(size >= 1, f"The batch size must be at least 1, not {size}.")
         limits.require_within("The batch size", size, limits.BATCH_SENTENCES)
 
-    @explains_memory(lambda: REMEDY)
-    def run(
-        self, requests: Sequence[Request], advance: Callable[[], None] = lambda: None
-    ) -> list[list[Found]]:
-        """The results of each request, best first.
-
-        Every step reads the whole cache, so a search gets room for the output that is likely, not
-        for its limit. The rare one that needs more starts again in the next size.
-        """
-        needs = [max(len(r.source), min(r.limit, len(r.source) * 9 // 8 + 8)) for r in requests]
-        groups = shapes.by_length(needs, few=self._most_rows(shapes.SHORTEST))
-        self._check_limits(requests)
-        for length, indices in groups.items():  # A refusal should come before any search.
-            self._lanes_that_fit(shapes.rows_for(len(indices), self._most_rows(length)), length)
-        results: dict[int, list[Found]] = {}
-        while groups:
-            length = min(groups)
-            # Longest first, so that the last to finish are quick.
-            indices = sorted(groups.pop(length), key=lambda i: (-len(requests[i].source), i))
-            for outcomes in _side_by_side(self._lanes({i: requests[i] for i in indices}, length)):
-                for i, found in outcomes.items():
-                    if found is None:
-                        groups.setdefault(2 * length, []).append(i)
-                    else:
-                        results[i] = found
-                        advance()
-        return [results[i] for i in range(len(requests))]
-
-    def _check_limits(self, requests: Sequence[Request]) -> None:
-        for source, limit, _ in requests:
-            limits.require_searchable(self.search.strategy.beams, len(source))
+    def group(self, requests: Sequence[Request]) -> dict[int, list[int]]:
+        """Returns the requests' indices by the steps that they get room for, or refuses them."""
+        for tokens, limit, *_ in requests:
+            if self.search.strategy.beams > 1:
+                limits.require_searchable(self.search.strategy.beams, len(tokens))
             if limit > limits.INT32:  # A run of format version 1 is not held to the field's limit.
-                limits.require_fields_within({"decode.extra_length": limit - len(source)})
+                limits.require_fields_within({"decode.extra_length": limit - len(tokens)})
+        needs = [self._likely_steps(request) for request in requests]
+        groups = shapes.by_length(needs, few=self._most_rows(shapes.SHORTEST))
+        for length, indices in groups.items():  # A refusal should come before any search.
+            self.plan([requests[i] for i in indices], length)
+        return groups
+
+    def plan(self, requests: Sequence[Request], length: int) -> tuple[ContinuousBatch, int]:
+        """Returns the batch for a group of requests, and how many of it to run side by side."""
+        prompt_steps = max(map(self._prompt_steps, requests))
+        if self.search.stepper.continues_prompt:
+            length = prompt_steps + max(request.limit for request in requests)
+        length = shapes.length_for(length)
+        most = self._most_rows(length)
+        fitting = self._batches_that_fit(shapes.rows_for(len(requests), most), length)
+        count = 1 if self.batch_size else min(fitting, math.ceil(len(requests) / most))
+        share = math.ceil(len(requests) / count)
+        rows = shapes.rows_for(share, most)
+        intake = rows if share <= rows else max(1, rows // self._sizes.refills)
+        longest = max(len(request.tokens) for request in requests)
+        if self.search.stepper.continues_prompt:
+            width = min(shapes.length_for(longest), length * self.search.strategy.beams)
+        else:  # A source is shorter than the room for its output, so it usually needs less.
+            width = length if longest > length * 3 // 4 else length * 3 // 4
+        batch = ContinuousBatch(self.search, self.params, rows, intake, width, length, prompt_steps)
+        return batch, count
+
+    def run(
+        self, requests: Mapping[int, Request], length: int
+    ) -> Iterator[tuple[int, list[Hypothesis] | None]]:
+        """Searches one group, and yields each request's index and outcome."""
+        batch, count = self.plan(list(requests.values()), length)
+        # The longest go first, so that the last to finish are quick. Each thread's share is fixed
+        # beforehand, so that no result depends on which is quicker.
+        order = sorted(requests, key=lambda i: (-len(requests[i].tokens), i))
+        shares = [batch.run({i: requests[i] for i in order[k::count]}) for k in range(count)]
+        for outcomes in _side_by_side(shares):
+            yield from outcomes.items()
+
+    def _likely_steps(self, request: Request) -> int:
+        """Returns the room that an output is likely to need. Every step reads the whole cache."""
+        if self.search.stepper.continues_prompt:
+            return self._prompt_steps(request) + request.limit
+        return max(len(request.tokens), min(request.limit, len(request.tokens) * 9 // 8 + 8))
+
+    def _prompt_steps(self, request: Request) -> int:
+        """Returns the steps' worth of slots that the prefill takes. A step has one slot a beam."""
+        prefilled = len(request.tokens) - 1 if self.search.stepper.continues_prompt else 0
+        return math.ceil(prefilled / self.search.strategy.beams)
 
     @property
     def _sizes(self) -> Sizes:
@@ -94,59 +123,47 @@ class Scheduler:
         return current_device().rows_that_fit(rows, lambda: self._row_bytes(length))
 
     def _row_bytes(self, length: int) -> int:
-        """The memory of one sentence in a search: above all, its keys and values."""
-        inputs = pad([], 1, length), np.zeros(1, np.int32), np.zeros((1, 2), np.uint32)
-        batch = Search.begin.eval_shape(self.search, self.params, *inputs, length)
-        held = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(batch))
-        # A step scores every token for every beam, and a Transformer's heads score every slot.
-        model = self.search.stepper.models[0]
-        heads = model.config.num_heads if isinstance(model, Transformer) else 0
-        logits = self.search.strategy.beams * model.config.vocab_size
-        return held + 4 * max(logits, heads * batch.beams.ancestors.size)
+        """Returns the memory of one row of a search, which is above all its keys and values."""
+        inputs = as_inputs([Request([0], 1)], 1, length)
+        state = Search.begin.eval_shape(self.search, self.params, inputs, length)
+        stored = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(state))
+        # A step scores every token for every beam, and a Transformer's heads score every slot for
+        # every beam, or in a prefill for every token of the prompt.
+        model, beams = self.search.stepper.models[0], self.search.strategy.beams
+        heads = model.config.num_heads if isinstance(model, Transformer | DecoderOnly) else 0
+        queries = length if self.search.stepper.continues_prompt else beams
+        return stored + 4 * beams * max(model.config.vocab_size, heads * queries * length)
 
-    def _lanes_that_fit(self, rows: int, length: int) -> int:
+    def _batches_that_fit(self, rows: int, length: int) -> int:
         """Returns how many such batches may run side by side, and refuses if not even one can."""
         beams = self.search.strategy.beams
         if rows * beams * length <= self._sizes.slots and beams <= CPU.beams:
-            return self._sizes.lanes
-        device, needed = current_device(), rows * self._row_bytes(length)
+            return self._sizes.threads
+        device = current_device()
+        needed = rows * self._row_bytes(length)
         room = host_memory() if device.platform == "cpu" else device.memory
         if room is None:
-            return self._sizes.lanes
+            return self._sizes.threads
         if needed > room:
             raise TrainingFailed(
                 f"Out of memory. Searching {rows:,} x {beams:,} beams of up to {length:,} tokens "
                 f"needs at least {needed / 1e9:,.1f} GB, and there are {room / 1e9:,.1f} GB. "
                 + REMEDY
             )
-        return max(1, min(self._sizes.lanes, room // 3 // needed))
-
-    def _lanes(self, requests: Mapping[int, Request], length: int) -> list[Iterator[Outcomes]]:
-        """Each lane's share is fixed beforehand, so that no result depends on which is quicker."""
-        most = self._most_rows(length)
-        fitting = self._lanes_that_fit(shapes.rows_for(len(requests), most), length)
-        count = 1 if self.batch_size else min(fitting, math.ceil(len(requests) / most))
-        share = math.ceil(len(requests) / count)
-        rows = shapes.rows_for(share, most)
-        intake = rows if share <= rows else max(1, rows // self._sizes.refills)
-        # A source is shorter than the room for its output, so it usually needs less.
-        longest = max(len(request.source) for request in requests.values())
-        width = length if longest > length * 3 // 4 else length * 3 // 4
-        lane = ContinuousBatch(self.search, self.params, rows, intake, width, length)
-        return [lane.run(dict(list(requests.items())[k::count])) for k in range(count)]
+        return max(1, min(self._sizes.threads, room // 3 // needed))
 
 
-def _side_by_side(lanes: Sequence[Iterator[Outcomes]]) -> Iterator[Outcomes]:
-    """Threads are given one turn at a time, so that Ctrl-C has only that to wait for."""
-    if len(lanes) == 1:
-        yield from lanes[0]
+def _side_by_side(batches: Sequence[Iterator[Outcomes]]) -> Iterator[Outcomes]:
+    """Runs each batch in a thread, one turn at a time, so that Ctrl-C has little to wait for."""
+    if len(batches) == 1:
+        yield from batches[0]
         return
-    take_turn = with_jax_context(lambda lane: next(lane, None))
-    with futures.ThreadPoolExecutor(len(lanes)) as pool:
-        turns = {pool.submit(take_turn, lane): lane for lane in lanes}
+    take_turn = with_jax_context(lambda batch: next(batch, None))
+    with futures.ThreadPoolExecutor(len(batches)) as pool:
+        turns = {pool.submit(take_turn, batch): batch for batch in batches}
         while turns:
             for turn in futures.wait(turns, return_when=futures.FIRST_COMPLETED).done:
-                lane = turns.pop(turn)
+                batch = turns.pop(turn)
                 if (outcomes := turn.result()) is not None:
-                    turns[pool.submit(take_turn, lane)] = lane
+                    turns[pool.submit(take_turn, batch)] = batch
                     yield outcomes

@@ -1,7 +1,8 @@
-"""The search itself: one compiled loop over a batch of sentences.
+"""The search itself: one compiled loop over a batch of requests.
 
-Each sentence is at a step of its own, so that a finished one can give its row to the next. They
-all write to the same slots of the cache, which is a ring: a beam's mask picks out its ancestors.
+Each row is at a step of its own, so that a finished request can give its row to the next. They all
+write to the same slots of the cache, which is a ring: a beam's mask picks out its ancestors. A
+decoder's prompts lie before the ring, where a row's beams share them.
 """
 
 import dataclasses
@@ -22,10 +23,31 @@ from transformer.errors import require
 from transformer.models.cache import DecodeStep
 
 
-class Ended(NamedTuple):
-    """The best complete hypotheses so far, in order. Empty places score -inf."""
+class Inputs(NamedTuple):
+    """The fields of `Request`, as arrays with one row a request."""
 
-    tokens: Int[Array, "batch results steps"]
+    text: Packed
+    limit: Any  # A spare row has 0.
+    seeds: Any
+    drawn: Any
+
+
+class Ring(NamedTuple):
+    """The part of the cache that the steps write in turn, measured in steps of one slot a beam."""
+
+    clock: Any  # It counts the steps of all calls.
+    start: Any  # What lies before is kept for the prompts.
+
+
+class Written(NamedTuple):
+    tokens: Int[Array, "batch hypotheses steps"]
+    log_probs: Float[Array, "batch hypotheses steps"]
+
+
+class Ended(NamedTuple):
+    """The best complete hypotheses so far, in order. An empty one scores -inf."""
+
+    written: Written
     log_probs: Float[Array, "batch results"]
     scores: Float[Array, "batch results"]
 
@@ -33,148 +55,172 @@ class Ended(NamedTuple):
 class Beams(NamedTuple):
     """The hypotheses that are still growing."""
 
-    tokens: Int[Array, "batch beams steps"]
+    written: Written
     log_probs: Float[Array, "batch beams"]
     last: Int[Array, "batch beams"]
     parents: Int[Array, "batch beams"]
     ancestors: Bool[Array, "batch beams slots"]
 
 
-class Batch(NamedTuple):
-    """A search in progress. Every array has one row a sentence."""
+class SearchState(NamedTuple):
+    """A search in progress. Every array has one row a request."""
 
     caches: list[Any]
     beams: Beams
     ended: Ended
-    length: Int[Array, " batch"]  # Tokens written.
-    limit: Int[Array, " batch"]  # The most that may be, with the end of sentence. 0: a spare row.
-    seeds: Int[Array, "batch 2"]
+    inputs: Inputs
+    first_position: Int[Array, " batch"]
+    length: Int[Array, " batch"]  # It counts the tokens written.
     solved: Bool[Array, " batch"]  # No beam can any longer change the results.
 
     @property
+    def steps(self) -> int:
+        return self.beams.written.tokens.shape[-1]
+
+    @property
     def idle(self) -> Bool[Array, " batch"]:
-        """Solved, or out of steps, in which case a search with more must start again."""
-        return self.solved | (self.length == self.beams.tokens.shape[-1])
+        """Which rows are solved or out of steps. The latter must start again with more."""
+        return self.solved | (self.length == self.steps)
 
 
 @dataclasses.dataclass(frozen=True)
 class Search:
+    """The models, the way of choosing tokens, and the ranking of what they write."""
+
     stepper: Stepper
     strategy: Strategy
-    length_penalty: float
+    length_penalty: float = 0.0
 
     def __post_init__(self) -> None:
         alpha = self.length_penalty
         require(0 <= alpha <= 10, f"The length penalty must be from 0 to 10, not {alpha}.")
 
     def score(self, log_probs: Array, length: Array) -> Array:
-        """log P / ((5 + length) / 6)^alpha (Wu et al., 2016)."""
+        """Returns log P / ((5 + length) / 6)^alpha (Wu et al., 2016)."""
         return log_probs / ((5 + length[:, None]) / 6) ** self.length_penalty
 
-    @functools.partial(jax.jit, static_argnums=(0, 5))
-    def begin(
-        self, params: Sequence[Any], source: Packed, limit: Array, seeds: Array, steps: int
-    ) -> Batch:
-        """Encodes the sources. The search has room for so many steps."""
-        rows, beams = len(limit), self.strategy.beams
-        cursor = DecodeStep.blank(rows, beams, steps * beams)
+    @functools.partial(jax.jit, static_argnums=(0, 3))
+    def begin(self, params: Sequence[Any], inputs: Inputs, steps: int) -> SearchState:
+        """Encodes the sources, or prefills the cache with the prompts. It has room for `steps`."""
+        rows, beams = len(inputs.limit), self.strategy.beams
+        step = DecodeStep.blank(rows, beams, steps * beams)
+        caches, first, position = self.stepper.start(params, inputs.text, step)
         nothing = jnp.full((rows, self.strategy.results), -jnp.inf, jnp.float32)
-        return Batch(
-            self.stepper.start(params, source, cursor),
+        return SearchState(
+            caches,
             Beams(
-                tokens=jnp.zeros((rows, beams, steps), int),
+                written=_unwritten(rows, beams, steps),
                 log_probs=jnp.tile(self.strategy.initial_log_probs(), (rows, 1)).astype("float32"),
-                last=jnp.full((rows, beams), self.stepper.bos_id, jnp.int32),
-                parents=cursor.parents,
-                ancestors=jnp.zeros_like(cursor.visible),
+                last=jnp.tile(first[:, None], beams),
+                parents=step.parents,
+                ancestors=step.visible & (jnp.arange(steps * beams) < position[:, None, None]),
             ),
-            Ended(jnp.zeros((*nothing.shape, steps), int), nothing, nothing),
+            Ended(_unwritten(*nothing.shape, steps), nothing, nothing),
+            inputs._replace(text=None),  # type: ignore[arg-type]
+            first_position=position,
             length=jnp.zeros(rows, int),
-            limit=limit,
-            seeds=seeds,
-            solved=limit == 0,
+            solved=inputs.limit == 0,
         )
 
     @functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
     def advance(
-        self, params: Sequence[Any], batch: Batch, clock: Array, wanted: Array
-    ) -> tuple[Batch, Array]:
-        """Takes steps until `wanted` rows are idle. The clock counts the steps of all calls."""
+        self, params: Sequence[Any], state: SearchState, ring: Ring, wanted: Array, until: Array
+    ) -> tuple[SearchState, Ring]:
+        """Takes steps until `wanted` rows are idle, or the ring's clock reaches `until`."""
         # An accelerator waits for the host at each check, and steps on idle rows change nothing.
         between_checks = 1 if current_device().platform == "cpu" else 4
 
-        def step(_: Array, carry: tuple[Batch, Array]) -> tuple[Batch, Array]:
-            return self._step(params, *carry), carry[1] + 1
+        def step(_: Array, carry: tuple[SearchState, Ring]) -> tuple[SearchState, Ring]:
+            state, ring = carry
+            return self._step(params, state, ring), ring._replace(clock=ring.clock + 1)
 
         return lax.while_loop(
-            lambda carry: carry[0].idle.sum() < wanted,
+            lambda carry: (carry[0].idle.sum() < wanted) & (carry[1].clock < until),
             lambda carry: lax.fori_loop(0, between_checks, step, carry),
-            (batch, clock),
+            (state, ring),
         )
 
-    def _step(self, params: Sequence[Any], batch: Batch, clock: Array) -> Batch:
-        cursor = _cursor(batch, clock)
-        log_probs, caches = self.stepper.step(params, batch.caches, batch.beams.last, cursor)
-        log_probs = jnp.where(self._allowed(batch, log_probs.shape[-1]), log_probs, -jnp.inf)
-        keys = jax.vmap(_key)(batch.seeds, batch.length)
-        candidates = self.strategy.propose(batch.beams.log_probs, log_probs, keys)
+    def _step(self, params: Sequence[Any], state: SearchState, ring: Ring) -> SearchState:
+        step = _decode_step(state, ring)
+        log_probs, caches = self.stepper.step(params, state.caches, state.beams.last, step)
+        at_limit = (state.length + 1 >= state.inputs.limit)[:, None]
+        allowed = self._allowed(jnp.arange(log_probs.shape[-1]), state.length[:, None], at_limit)
+        log_probs = jnp.where(allowed[..., None, :], log_probs, -jnp.inf)
+        keys = jax.vmap(_key)(state.inputs.seeds, state.inputs.drawn + state.length)
+        candidates = self.strategy.propose(state.beams.log_probs, log_probs, keys)
 
-        written = jnp.arange(batch.beams.tokens.shape[-1]) == batch.length[:, None, None]
-        tokens = _pick(batch.beams.tokens, candidates.parents)
-        tokens = jnp.where(written, candidates.tokens[..., None], tokens)
-        ended = self._ended(batch, candidates, tokens)
-        beams = self._survivors(candidates, tokens, cursor.visible)
-
-        # A log-probability only falls, so a beam's best hope is to keep it to the limit.
-        solved = ~(self.score(beams.log_probs, batch.limit).max(1) > ended.scores[:, -1])
-        return batch._replace(
-            caches=caches,
-            beams=beams,
-            ended=ended,
-            length=batch.length + ~batch.idle,
-            solved=jnp.where(batch.idle, batch.solved, solved),
+        is_next = jnp.arange(state.steps) == state.length[:, None, None]
+        written = jax.tree.map(
+            lambda new, old: jnp.where(is_next, new[..., None], old),
+            Written(candidates.tokens, candidates.token_log_probs),
+            _pick(state.beams.written, candidates.parents),
         )
+        ends = _is_among(candidates.tokens, self.stepper.stop_ids) | at_limit
+        ended = self._ended(state, candidates, written, ends)
 
-    def _allowed(self, batch: Batch, size: int) -> Bool[Array, "batch 1 vocabulary"]:
-        """A hypothesis is never empty, and must end at its limit."""
-        ids, length = jnp.arange(size), batch.length[:, None, None]
-        at_limit = length + 1 >= batch.limit[:, None, None]
-        writable = ~jnp.isin(ids, jnp.array(self.stepper.unwritable, int))
-        return jnp.where(ids == self.stepper.eos_id, (length > 0) | at_limit, writable & ~at_limit)
-
-    def _ended(self, batch: Batch, candidates: Candidates, tokens: Array) -> Ended:
-        ends = (candidates.tokens == self.stepper.eos_id) & ~batch.idle[:, None]
-        ends &= jnp.arange(ends.shape[1]) < self.strategy.beams
-        scores = jnp.where(ends, self.score(candidates.log_probs, batch.length + 1), -jnp.inf)
-        new = Ended(tokens, candidates.log_probs, scores)
-        both = jax.tree.map(lambda *arrays: jnp.concatenate(arrays, 1), batch.ended, new)
-        best = lax.top_k(both.scores, self.strategy.results)[1]
-        return jax.tree.map(lambda x: _pick(x, best), both)
-
-    def _survivors(self, candidates: Candidates, tokens: Array, visible: Array) -> Beams:
-        going = jnp.where(candidates.tokens == self.stepper.eos_id, -jnp.inf, candidates.log_probs)
+        going = jnp.where(ends, -jnp.inf, candidates.log_probs)
         log_probs, best = lax.top_k(going, self.strategy.beams)
-        last, parents = _pick(candidates.tokens, best), _pick(candidates.parents, best)
-        return Beams(_pick(tokens, best), log_probs, last, parents, _pick(visible, parents))
+        written, last, parents = _pick((written, candidates.tokens, candidates.parents), best)
+        # A log-probability only falls, so a beam's best hope is to keep it to the limit.
+        solved = ~(self.score(log_probs, state.inputs.limit).max(1) > ended.scores[:, -1])
+        return state._replace(
+            caches=caches,
+            beams=Beams(written, log_probs, last, parents, _pick(step.visible, parents)),
+            ended=ended,
+            length=state.length + ~state.idle,
+            solved=jnp.where(state.idle, state.solved, solved),
+        )
+
+    def _allowed(self, ids: Array, length: Array, at_limit: Array) -> Bool[Array, "... vocabulary"]:
+        """Returns which tokens may come next. A translation is not empty, and stops in time."""
+        writable = ~_is_among(ids, self.stepper.unwritable)
+        if self.stepper.continues_prompt:
+            return writable
+        stops = _is_among(ids, self.stepper.stop_ids)
+        return jnp.where(stops, (length > 0) | at_limit, writable & ~at_limit)
+
+    def _ended(
+        self, state: SearchState, candidates: Candidates, written: Written, ends: Array
+    ) -> Ended:
+        ends &= ~state.idle[:, None] & (jnp.arange(ends.shape[1]) < self.strategy.beams)
+        scores = jnp.where(ends, self.score(candidates.log_probs, state.length + 1), -jnp.inf)
+        new = Ended(written, candidates.log_probs, scores)
+        both = jax.tree.map(lambda *arrays: jnp.concatenate(arrays, 1), state.ended, new)
+        return _pick(both, lax.top_k(both.scores, self.strategy.results)[1])
 
 
-def _cursor(batch: Batch, clock: Array) -> DecodeStep:
-    _, beams, steps = batch.beams.tokens.shape
-    slot, slots = clock % steps * beams, jnp.arange(steps * beams)
+def _decode_step(state: SearchState, ring: Ring) -> DecodeStep:
+    beams = state.beams.last.shape[1]
+    slots = jnp.arange(state.steps * beams)
+    period = state.steps - ring.start
+    slot = (ring.start + ring.clock % period) * beams
+    position = (state.first_position + state.length)[:, None]
+    age = (ring.start + ring.clock - slots // beams) % period
     return DecodeStep(
-        positions=jnp.broadcast_to(batch.length[:, None], batch.beams.last.shape),
+        positions=jnp.broadcast_to(position, state.beams.last.shape),
         slot=slot,
-        visible=batch.beams.ancestors | (slots == slot + jnp.arange(beams)[:, None]),
-        slot_positions=batch.length[:, None] - (clock - slots // beams) % steps,
-        parents=batch.beams.parents,
+        visible=state.beams.ancestors | (slots == slot + jnp.arange(beams)[:, None]),
+        slot_positions=jnp.where(slots < ring.start * beams, slots, position - age),
+        parents=state.beams.parents,
     )
 
 
-def _key(seeds: Array, length: Array) -> Array:
-    """From the user's seed, the line's number and the step: the same in any batch."""
-    return jax.random.fold_in(jax.random.fold_in(jax.random.key(seeds[0]), seeds[1]), length)
+def _key(seeds: Array, number: Array) -> Array:
+    """Returns the key of a request's draw with this number, which is the same in any batch."""
+    return functools.reduce(jax.random.fold_in, [*seeds[1:], number], jax.random.key(seeds[0]))
 
 
-def _pick(x: Array, which: Int[Array, "batch n"]) -> Array:
-    which = which.reshape(which.shape + (1,) * (x.ndim - 2))
-    return jnp.take_along_axis(x, which, 1, mode="promise_in_bounds")
+def _unwritten(*shape: int) -> Written:
+    return Written(jnp.zeros(shape, int), jnp.zeros(shape, jnp.float32))
+
+
+def _is_among(ids: Array, chosen: tuple[int, ...]) -> Array:
+    return jnp.isin(ids, jnp.array(chosen, int))
+
+
+def _pick(tree: Any, which: Int[Array, "batch n"]) -> Any:
+    def pick(x: Array) -> Array:
+        indices = which.reshape(which.shape + (1,) * (x.ndim - 2))
+        return jnp.take_along_axis(x, indices, 1, mode="promise_in_bounds")
+
+    return jax.tree.map(pick, tree)

@@ -20,31 +20,50 @@ from transformer.models.cache import DecodeStep
 class Stepper:
     """Modules with `start` and `step` methods, which keep their state in the "cache" collection.
 
-    Every array in that collection has one row a sentence. Several modules are an ensemble, whose
+    Every array in that collection has one row a request. Several modules are an ensemble, whose
     probabilities are averaged.
     """
 
     models: tuple[nn.Module, ...]
-    bos_id: int
-    eos_id: int
+    bos_id: int | None  # A translator's output follows this token. A decoder has None.
+    stop_ids: tuple[int, ...]  # Any of these ends an output.
     unwritable: tuple[int, ...]
 
-    def start(self, params: Sequence[Any], source: Packed, cursor: DecodeStep) -> list[Any]:
-        return [
-            _apply(model, {"params": weights}, "start", source, cursor)[1]
+    @property
+    def continues_prompt(self) -> bool:
+        """Whether the output goes on from the input, in one sequence and one cache."""
+        return self.bos_id is None
+
+    def start(
+        self, params: Sequence[Any], text: Packed, step: DecodeStep
+    ) -> tuple[list[Any], Int[Array, " batch"], Int[Array, " batch"]]:
+        """Reads the sources or prompts. Returns the caches, and each first input and its position.
+
+        A prompt's last token is left out of the prefill, to be the first step's input.
+        """
+        if self.bos_id is None:
+            position = text.positions.max(1)
+            first = text.tokens[jnp.arange(len(position)), position]
+            text = text._replace(segments=text.segments * (text.positions < position[:, None]))
+        else:
+            position = jnp.zeros(len(text.tokens), int)
+            first = jnp.full_like(position, self.bos_id)
+        caches = [
+            _apply(model, {"params": weights}, "start", text, step)[1]
             for model, weights in zip(self.models, params, strict=True)
         ]
+        return caches, first, position
 
     def step(
         self,
         params: Sequence[Any],
         caches: list[Any],
         tokens: Int[Array, "batch beams"],
-        cursor: DecodeStep,
+        step: DecodeStep,
     ) -> tuple[Float[Array, "batch beams vocabulary"], list[Any]]:
-        """The log-probabilities of each beam's next token, and the caches after this step."""
+        """Returns the log-probabilities of each beam's next token, and the caches after it."""
         results = [
-            _apply(model, {"params": p, **cache}, "step", tokens, cursor)
+            _apply(model, {"params": p, **cache}, "step", tokens, step)
             for model, p, cache in zip(self.models, params, caches, strict=True)
         ]
         log_probs = [_log_softmax(logits) for logits, _ in results]
@@ -59,7 +78,7 @@ def _apply(model: nn.Module, variables: Any, method: str, *args: Any) -> Any:
 
 
 def _log_softmax(logits: Array) -> Array:
-    """By blocks, whose maximum and sum take one pass over the logits where a row's take two."""
+    """Normalises by blocks, whose maximum and sum take one pass where a whole row's take two."""
     if logits.shape[-1] % BLOCK:
         return jax.nn.log_softmax(logits)
     blocks = logits.reshape(*logits.shape[:-1], -1, BLOCK)

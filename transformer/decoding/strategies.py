@@ -13,6 +13,7 @@ from transformer import limits
 from transformer.errors import require
 
 BLOCK = 128
+SEEDS_APART = 0x9E3779B1  # This lies between the seeds of texts that are sampled together.
 
 
 class Candidates(NamedTuple):
@@ -20,7 +21,8 @@ class Candidates(NamedTuple):
 
     parents: Int[Array, "batch candidates"]
     tokens: Int[Array, "batch candidates"]
-    log_probs: Float[Array, "batch candidates"]  # Of the whole hypothesis.
+    log_probs: Float[Array, "batch candidates"]  # Each is a sum over the whole hypothesis.
+    token_log_probs: Float[Array, "batch candidates"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +31,7 @@ class BeamSearch:
     results: int = 1
 
     def initial_log_probs(self) -> Float[Array, " beams"]:
-        """The beams start alike, so only the first is alive."""
+        """Returns scores under which only the first beam is alive, since all start alike."""
         return jnp.where(jnp.arange(self.beams) == 0, 0.0, -jnp.inf)
 
     def propose(
@@ -38,12 +40,14 @@ class BeamSearch:
         log_probs: Float[Array, "batch beams vocabulary"],
         keys: PRNGKeyArray,
     ) -> Candidates:
-        """Twice as many as there are beams: however many end, enough are left to go on."""
+        """Returns twice as many candidates as beams, so that enough go on however many end."""
         size = log_probs.shape[-1]
         totals, indices = top_k(
             (so_far[..., None] + log_probs).reshape(len(so_far), -1), 2 * self.beams
         )
-        return Candidates(indices // size, indices % size, totals)
+        parents = indices // size
+        gained = totals - jnp.take_along_axis(so_far, parents, 1)
+        return Candidates(parents, indices % size, totals, gained)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,15 +84,17 @@ class Sampling:
         keys: PRNGKeyArray,
     ) -> Candidates:
         tokens = jax.vmap(self.draw)(log_probs, keys)
-        totals = so_far + jnp.take_along_axis(log_probs, tokens[..., None], -1)[..., 0]
-        return Candidates(jnp.broadcast_to(jnp.arange(self.beams), tokens.shape), tokens, totals)
+        gained = jnp.take_along_axis(log_probs, tokens[..., None], -1)[..., 0]
+        parents = jnp.broadcast_to(jnp.arange(self.beams), tokens.shape)
+        return Candidates(parents, tokens, so_far + gained, gained)
 
     def draw(
         self, log_probs: Float[Array, "beams vocabulary"], key: PRNGKeyArray
     ) -> Int[Array, " beams"]:
         if self.temperature == 0:
             return top_k(log_probs, 1)[1][:, 0]  # A CPU's argmax is slower.
-        logits, keys = log_probs / self.temperature, jax.random.split(key, len(log_probs))
+        logits = log_probs / self.temperature
+        keys = jax.random.split(key, len(log_probs))
         choose = jax.vmap(_categorical if self.top_p == 1 else partial(_nucleus, self.top_p))
         if not self.top_k:
             return choose(keys, logits)
@@ -100,7 +106,7 @@ Strategy = BeamSearch | Sampling
 
 
 def beam_search(beams: int, results: int = 1) -> Strategy:
-    """With one beam, greedy decoding: the first end of sentence is the end."""
+    """Returns beam search, or for one beam greedy decoding, which stops at its first ending."""
     require(min(beams, results) >= 1, "The beam size and the n-best size must be at least 1.")
     limits.require_within("The beam size", beams, limits.BEAMS)
     limits.require_within("The n-best size", results, limits.BEAMS)
@@ -112,7 +118,7 @@ def beam_search(beams: int, results: int = 1) -> Strategy:
 
 
 def top_k(x: Float[Array, "rows n"], k: int) -> tuple[Array, Array]:
-    """`lax.top_k`, exactly, in two stages: the k largest lie in the k best blocks."""
+    """Computes `lax.top_k` exactly, in two stages: the k largest lie in the k best blocks."""
     rows, n = x.shape
     if n <= k * BLOCK:
         values, indices = lax.top_k(x, k)
@@ -125,20 +131,22 @@ def top_k(x: Float[Array, "rows n"], k: int) -> tuple[Array, Array]:
 
 
 def _categorical(key: PRNGKeyArray, logits: Float[Array, " n"]) -> Int[Array, ""]:
-    """First a block and then a place in it, which takes far fewer random numbers than n."""
-    blocks, (first, second) = _in_blocks(logits), jax.random.split(key)
+    """Draws a block and then an index in it, which takes far fewer random numbers than n."""
+    blocks = _in_blocks(logits)
+    first, second = jax.random.split(key)
     block = jax.random.categorical(first, jax.nn.logsumexp(blocks, -1))
     return block * BLOCK + jax.random.categorical(second, blocks[block])
 
 
 def _nucleus(top_p: float, key: PRNGKeyArray, logits: Float[Array, " n"]) -> Int[Array, ""]:
-    """A draw from the fewest tokens whose probabilities reach top_p, without sorting them.
+    """Draws from the fewest tokens whose probabilities reach top_p, without sorting them.
 
     A token is among those if the ones that rank above it sum to less. If it is not, neither is
     any below it, so the next attempt is among the ones above.
     """
     top_p = max(top_p, 1e-30)  # In float32 it could be 0, which no sum is less than.
-    probs, ids = jax.nn.softmax(logits), jnp.arange(len(logits))
+    probs = jax.nn.softmax(logits)
+    ids = jnp.arange(len(logits))
 
     def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         key, _, allowed = state

@@ -1,1 +1,4 @@
-"""Pure Flax Linen modules: no files, no ConfigDict, no globals."""
+"""The Flax modules, which read no files and no globals.
+
+One forward pass runs through `transformer.py`, `layer.py` and `attention.py`, in that order.
+"""

@@ -5,8 +5,9 @@ which slots hold each beam's ancestors. Heads come before slots, as the products
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jax import lax
@@ -14,11 +15,11 @@ from jaxtyping import Array, Bool, Float, Int
 
 from transformer.ops.dispatch import cache_layouts
 
-Heads = Float[Array, "batch length heads size"]
+Heads = Float[Array, "batch _length heads _size"]
 
 
 class DecodeStep(NamedTuple):
-    """Where a decoding step stands. Its queries are a sentence's beams, or a prompt's tokens."""
+    """One step of decoding. Its queries are a row's beams, or in a prefill the prompt's tokens."""
 
     positions: Int[Array, "batch query"]
     slot: Int[Array, ""]  # The first of the slots that this step writes.
@@ -28,19 +29,31 @@ class DecodeStep(NamedTuple):
 
     @classmethod
     def blank(cls, batch: int, queries: int, slots: int) -> "DecodeStep":
-        """A cursor of the right shapes, for the step that only creates a cache."""
-        zeros, visible = jnp.zeros((batch, queries), int), jnp.ones((batch, queries, slots), bool)
+        """Returns a step that has the right shapes, and serves only to create a cache."""
+        zeros = jnp.zeros((batch, queries), int)
+        visible = jnp.ones((batch, queries, slots), bool)
         return cls(zeros, jnp.zeros((), int), visible, jnp.zeros((batch, slots), int), zeros)
 
+    @classmethod
+    def prefill(cls, batch: int, length: int, slots: int) -> "DecodeStep":
+        """Returns the step that reads whole prompts. Each token's slot is its position."""
+        positions, slot_positions = (jnp.tile(jnp.arange(n), (batch, 1)) for n in (length, slots))
+        visible = slot_positions[:, None] <= positions[..., None]
+        return cls(positions, jnp.zeros((), int), visible, slot_positions, 0 * positions)
 
-def appended(module: nn.Module, new: Sequence[Heads], cursor: DecodeStep) -> list[Heads]:
-    """The keys and values of every slot, once the new ones are written."""
-    slots = cursor.visible.shape[-1]
+    def of_parents(self, state: Any) -> Any:
+        """Returns, for each beam, its parent's part of a tree of [batch, beams, n] arrays."""
+        return jax.tree.map(lambda x: jnp.take_along_axis(x, self.parents[..., None], 1), state)
+
+
+def append_kv(module: nn.Module, new: Sequence[Heads], step: DecodeStep) -> list[Heads]:
+    """Writes the new keys and values, and returns those of every slot."""
+    slots = step.visible.shape[-1]
     for (name, layout), x in zip(cache_layouts().items(), new, strict=True):
         if module.has_variable("cache", name):
             old: Array = module.get_variable("cache", name)
             x = lax.dynamic_update_slice_in_dim(
-                old, x.transpose(layout), cursor.slot, layout.index(1)
+                old, x.transpose(layout), step.slot, layout.index(1)
             )
         else:
             x = jnp.zeros((len(x), slots, *x.shape[2:]), x.dtype).transpose(layout)
@@ -48,8 +61,8 @@ def appended(module: nn.Module, new: Sequence[Heads], cursor: DecodeStep) -> lis
     return _stored(module)
 
 
-def held(module: nn.Module, compute: Callable[[], Sequence[Heads]]) -> list[Heads]:
-    """The source's keys and values: computed once a sentence, and shared by its beams."""
+def cached_cross_kv(module: nn.Module, compute: Callable[[], Sequence[Heads]]) -> list[Heads]:
+    """Returns the source's keys and values, which are computed once and shared by the beams."""
     if not module.has_variable("cache", "keys"):
         for (name, layout), x in zip(cache_layouts().items(), compute(), strict=True):
             module.put_variable("cache", name, x.transpose(layout))

@@ -2,15 +2,13 @@
 
 import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, Float, Int
 
 from transformer import ops
 from transformer.data.rows import Packed
 from transformer.models.cache import DecodeStep
 from transformer.models.config import ModelConfig
-from transformer.models.embeddings import Embeddings
-from transformer.models.layer import States
-from transformer.models.stack import Stack
+from transformer.models.layer import Layer
+from transformer.models.transformer import Embeddings, Features, Logits, TextStack, Tokens
 
 
 class DecoderOnly(nn.Module):
@@ -19,37 +17,25 @@ class DecoderOnly(nn.Module):
     config: ModelConfig
 
     def setup(self) -> None:
-        self.embeddings = Embeddings(self.config)
-        self.decoder = Stack(self.config, self.config.decoder_layers, causal=True)
+        c = self.config
+        self.embeddings = Embeddings(c)
+        self.decoder = TextStack(c, c.decoder_layers, Layer, causal=True)
 
-    def __call__(self, text: Packed) -> Float[Array, "batch length vocabulary"]:
-        """The logits of the token that follows each of the text's."""
+    def __call__(self, text: Packed) -> Logits:
+        """Returns the logits of the token that follows each of the text's."""
         return ops.logits(*self.features(text))
 
-    def features(
-        self, text: Packed, rng: ops.DropoutRng | None = None
-    ) -> tuple[States, ops.OutputLayer]:
-        """The two factors of the logits, so that a loss need not multiply them out."""
+    def features(self, text: Packed, rng: ops.DropoutRng | None = None) -> Features:
         x = self.decoder(self.embeddings.embed(text.tokens, "target"), text, rng=rng)
         return x, self.embeddings.output_layer()
 
-    def start(self, prompt: Packed, cursor: DecodeStep) -> None:
+    def start(self, prompt: Packed, step: DecodeStep) -> None:
         """Creates the cache that `step` needs, and reads one prompt a row into its first slots."""
-        self.step(jnp.zeros_like(cursor.positions), cursor)
+        self.step(jnp.zeros_like(step.positions), step)
         rows, length = prompt.tokens.shape
-        self.step(prompt.tokens, reading(rows, 0, length, cursor.visible.shape[-1]))
+        self.step(prompt.tokens, DecodeStep.prefill(rows, length, step.visible.shape[-1]))
 
-    def step(
-        self, tokens: Int[Array, "batch query"], cursor: DecodeStep
-    ) -> Float[Array, "batch query vocabulary"]:
-        """The logits of the token that follows each of these."""
-        x = self.decoder(self.embeddings.embed(tokens, "target"), cursor)
+    def step(self, tokens: Tokens, step: DecodeStep) -> Logits:
+        """Returns the logits of the token that follows each of these."""
+        x = self.decoder(self.embeddings.embed(tokens, "target"), step)
         return ops.logits(x, self.embeddings.output_layer())
-
-
-def reading(rows: int, first: Array | int, count: int, slots: int) -> DecodeStep:
-    """The cursor of `count` tokens from position `first`, where a token's slot is its position."""
-    positions = jnp.tile(first + jnp.arange(count), (rows, 1))
-    every = jnp.tile(jnp.arange(slots), (rows, 1))
-    visible = every[:, None] <= positions[..., None]
-    return DecodeStep(positions, jnp.asarray(first), visible, every, jnp.zeros_like(positions))

@@ -6,48 +6,47 @@ from jaxtyping import Array, Float, Int
 
 from transformer import ops
 from transformer.data.rows import Packed, Typed
+from transformer.models.attention import States
 from transformer.models.config import ModelConfig
-from transformer.models.embeddings import Embeddings
-from transformer.models.layer import Norm, States
-from transformer.models.stack import Stack
-from transformer.models.weights import normal, weight, xavier, zeros
+from transformer.models.layer import Layer, Norm
+from transformer.models.transformer import Embeddings, Features, TextStack
+from transformer.models.weights import matrix, normal, table, vector, xavier, zeros
 
-Places = Int[Array, "batch answers"]
-Features = tuple[Float[Array, "batch answers d"], ops.OutputLayer]
+Indices = Int[Array, "batch answers"]  # The tokens of each row at which a head answers.
 
 
 class EncoderOnly(nn.Module):
-    """Every token sees the whole of its text, and a head answers at chosen places of each row."""
+    """Every token sees the whole of its text, and a head answers at chosen tokens of each row."""
 
     config: ModelConfig
 
     def setup(self) -> None:
-        self.embeddings = Embeddings(self.config)
-        self.encoder = Stack(self.config, self.config.encoder_layers, causal=False)
-        if self.config.token_types:
-            self.token_types = weight(self, "token_types", zeros, type=2, embed=self.config.d_model)
+        c = self.config
+        self.embeddings = Embeddings(c)
+        self.encoder = TextStack(c, c.encoder_layers, Layer)
+        if c.token_types:
+            self.token_types = table(self, "token_types", zeros, type=2, embed=c.d_model)
 
     def __call__(
-        self, text: Packed | Typed, places: Places
+        self, text: Packed | Typed, indices: Indices
     ) -> Float[Array, "batch answers choices"]:
-        return ops.logits(*self.features(text, places))
+        return ops.logits(*self.features(text, indices))
 
     def features(
-        self, text: Packed | Typed, places: Places, rng: ops.DropoutRng | None = None
+        self, text: Packed | Typed, indices: Indices, rng: ops.DropoutRng | None = None
     ) -> Features:
-        """The two factors of the logits, so that a loss need not multiply them out."""
         x = self.embeddings.embed(text.tokens, "source")
         if self.config.token_types:
             x += self.token_types[text.types if isinstance(text, Typed) else 0]
         x = self.encoder(x, Packed(*text[:3]), rng=rng)
-        return self.head(jnp.take_along_axis(x, places[..., None], 1), rng)
+        return self.head(jnp.take_along_axis(x, indices[..., None], 1), rng)
 
     def head(self, x: States, rng: ops.DropoutRng | None) -> Features:
         raise NotImplementedError
 
 
 class MaskedLanguageModel(EncoderOnly):
-    """Names the token that was hidden at each place."""
+    """Names the token that was hidden at each index."""
 
     def setup(self) -> None:
         super().setup()
@@ -58,7 +57,7 @@ class MaskedLanguageModel(EncoderOnly):
 
 
 class TextClassifier(EncoderOnly):
-    """Labels the text whose first token stands at each place."""
+    """Labels the text whose first token stands at each index."""
 
     labels: int
 
@@ -90,16 +89,14 @@ class ClassifierHead(nn.Module):
     @nn.compact
     def __call__(self, x: States, rng: ops.DropoutRng | None) -> Features:
         c = self.config
-        x = ops.dropout(jnp.tanh(_dense(self, x)), c.dropout, ops.fold_in(rng, self.path))
+        x = ops.dropout(jnp.tanh(_dense(self, x)), c.dropout, ops.rng_for(self, rng))
         init = normal(c.d_model**-0.5)
-        table = weight(self, "labels", init, vocabulary=self.labels, embed=c.d_model)
-        return x, ops.OutputLayer(table, weight(self, "bias", zeros, vocabulary=self.labels))
+        labels = table(self, "labels", init, vocabulary=self.labels, embed=c.d_model)
+        return x, ops.OutputLayer(labels, vector(self, "bias", zeros, vocabulary=self.labels))
 
 
 def _dense(module: nn.Module, x: States) -> States:
     d = x.shape[-1]
-    w, b = (
-        weight(module, "w", xavier(d, d), embed=d, hidden=d),
-        weight(module, "b", zeros, hidden=d),
-    )
+    w = matrix(module, "w", xavier(d, d), embed=d, hidden=d)
+    b = vector(module, "b", zeros, hidden=d)
     return x @ w.astype(x.dtype) + b.astype(x.dtype)

@@ -26,3 +26,6 @@ def xavier(fan_in: int, fan_out: int, gain: float = 1.0) -> Initializer:
 
 def normal(deviation: float) -> Initializer:
     return jax.nn.initializers.normal(deviation)
+
+
+matrix = table = vector = weight

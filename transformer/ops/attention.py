@@ -39,7 +39,7 @@ class Projection(NamedTuple):
 def project(
     x: Float[Array, "batch length d"], *projections: Projection, kernels: str = "plain"
 ) -> list[Float[Array, "batch length heads size"]]:
-    """x W + b for each projection."""
+    """Returns x W + b for each projection."""
     matrices = [p.matrix.reshape(len(p.matrix), -1).astype(x.dtype) for p in projections]
     if len(matrices) > 1 and dispatch.fused_projections(kernels, x):
         ends = list(itertools.accumulate(matrix.shape[1] for matrix in matrices))
@@ -58,7 +58,7 @@ def attention_weights(
     mask: Mask,
     bias: Float[Array, "batch heads query key"] | None = None,
 ) -> Float[Array, "batch heads query key"]:
-    """softmax(Q Kᵀ / √d_k), in float32."""
+    """Returns softmax(Q Kᵀ / √d_k), in float32."""
     scores = jnp.einsum("bqhd,bkhd->bhqk", q, k, preferred_element_type=jnp.float32)
     scores = _plus(scores / math.sqrt(q.shape[-1]), bias)
     visible = mask.visible() if isinstance(mask, Segments) else mask
@@ -75,7 +75,7 @@ def attention(
     rng: DropoutRng | None = None,
     kernels: str = "plain",
 ) -> Float[Array, "batch query heads d_value"]:
-    """softmax(Q Kᵀ / √d_k) V, with dropout on the weights."""
+    """Returns softmax(Q Kᵀ / √d_k) V, with dropout on the weights."""
     simple = isinstance(mask, Segments) and bias is None and (rng is None or not rate)
     path = dispatch.attention(kernels, q, k, v, simple=simple)
     if path == "hopper" and isinstance(mask, Segments):
@@ -88,7 +88,7 @@ def attention(
 
 @jax.custom_jvp
 def _softmax(scores: Array) -> Array:
-    """With a gradient from the weights alone, where JAX's keeps the exponentials and their sum."""
+    """A softmax whose gradient needs only its result. JAX's keeps the exponentials too."""
     return jax.nn.softmax(scores)
 
 

@@ -24,7 +24,7 @@ ROW_AXES = ("data", "fsdp")  # The mesh axes that split a batch's rows.
 
 
 def attention(kernels: str, q: Array, k: Array, v: Array, *, simple: bool) -> Path:
-    """`simple`: the mask is by segments, and the scores have no bias and no dropout."""
+    """Returns attention's path. It is `simple` with a mask by segments, no bias and no dropout."""
     size, lengths = q.shape[-1], {q.shape[1], k.shape[1]}
     simple = simple and size == v.shape[-1]
     return _choose(
@@ -57,7 +57,7 @@ def cross_entropy(kernels: str, h: Array, vocab_size: int, *, biased: bool) -> P
 
 
 def table_first(h: Array) -> bool:
-    """A CPU repacks a product's right side at each call. For a few rows, let that be the rows."""
+    """Whether the logits are quicker as table @ hᵀ. A CPU repacks the right side at each call."""
     few_rows = h.size <= 32 * h.shape[-1]
     return few_rows and h.dtype == jnp.float32 and current_device().platform == "cpu"
 
@@ -72,7 +72,7 @@ def cache_layouts() -> dict[str, tuple[int, ...]]:
 
 
 def over_rows(f: Callable[..., Array], split: Any, whole: Any = ()) -> Array:
-    """`f(*split, *whole)`, with each device on its own rows: XLA cannot partition a kernel."""
+    """Calls `f(*split, *whole)` on each device's own rows, as XLA cannot partition a kernel."""
     if _devices() == 1:
         return f(*split, *whole)
     rows = PartitionSpec(ROW_AXES)
@@ -81,7 +81,7 @@ def over_rows(f: Callable[..., Array], split: Any, whole: Any = ()) -> Array:
 
 
 def shard_index() -> Array | int:
-    """Inside `over_rows`, which share of the rows this device has."""
+    """Returns which share of the rows this device has, inside `over_rows`."""
     return 0 if _devices() == 1 else jax.lax.axis_index(ROW_AXES)
 
 
@@ -90,7 +90,7 @@ def _devices() -> int:
 
 
 def _is_batch(x: Array) -> bool:
-    """Rather than the one token that `init` passes through."""
+    """Whether x is a real batch. `init` passes a single token through the model."""
     return math.prod(x.shape[:2]) >= 64
 
 

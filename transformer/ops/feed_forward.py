@@ -1,4 +1,4 @@
-"""The position-wise feed-forward network."""
+"""The parts of a feed-forward network: a linear map, the activations, and a kernel for both."""
 
 import functools
 from collections.abc import Callable
@@ -16,24 +16,19 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def feed_forward(
-    x: Float[Array, "batch length d"],
-    w1: Float[Array, "d d_ff"],
-    b1: Float[Array, " d_ff"] | None,
-    w2: Float[Array, "d_ff d"],
-    activation: str = "relu",
-    gate: Float[Array, "d d_ff"] | None = None,
-    kernels: str = "plain",
-) -> Float[Array, "batch length d"]:
-    """activation(x W₁ + b₁) W₂, the hidden units times x `gate` where there is one."""
-    tokens = x.reshape(-1, x.shape[-1])
-    biased_relu = activation == "relu" and b1 is not None and gate is None
-    if dispatch.feed_forward(kernels, x, len(w2), biased_relu=biased_relu) == "hopper":
-        from transformer.ops.hopper.feed_forward import feed_forward as kernel
+def linear(
+    x: Float[Array, "*tokens d"], w: Float[Array, "d n"], b: Float[Array, " n"] | None = None
+) -> Float[Array, "*tokens n"]:
+    """Returns x W + b, in the type of x."""
+    y = (x.reshape(-1, len(w)) @ w.astype(x.dtype)).reshape(*x.shape[:-1], -1)
+    return y if b is None else y + b.astype(x.dtype)
 
-        return dispatch.over_rows(kernel, (tokens,), (w1, b1, w2)).reshape(x.shape)
-    hidden = tokens @ w1.astype(x.dtype)
-    hidden = ACTIVATIONS[activation](hidden if b1 is None else hidden + b1.astype(x.dtype))
-    if gate is not None:
-        hidden *= tokens @ gate.astype(x.dtype)
-    return (hidden @ w2.astype(x.dtype)).reshape(x.shape)
+
+def fused_feed_forward(
+    x: Float[Array, "batch length d"], w1: Array, b1: Array, w2: Array, b2: Array
+) -> Float[Array, "batch length d"]:
+    """Returns max(0, x W₁ + b₁) W₂ + b₂ by the Hopper kernel."""
+    from transformer.ops.hopper.feed_forward import feed_forward as kernel
+
+    y = dispatch.over_rows(kernel, (x.reshape(-1, x.shape[-1]),), (w1, b1, w2))
+    return y.reshape(x.shape) + b2.astype(x.dtype)

@@ -17,8 +17,9 @@ class OutputLayer(NamedTuple):
 
 
 def logits(h: Float[Array, "... d"], layer: OutputLayer) -> Float[Array, "... vocabulary"]:
-    """In float32, whatever the type of h."""
-    rows, shape = h.reshape(-1, h.shape[-1]), (*h.shape[:-1], -1)
+    """Returns the logits in float32, whatever the type of h."""
+    rows = h.reshape(-1, h.shape[-1])
+    shape = (*h.shape[:-1], -1)
     if not dispatch.table_first(h):
         # The barrier keeps the softmax out of the product's loop, which it slows.
         return lax.optimization_barrier(_logits(rows, layer, jnp.float32)).reshape(shape)
@@ -35,7 +36,7 @@ def cross_entropy(
     *,
     exact: bool = False,
 ) -> Float[Array, "batch length"]:
-    """Each token's -(1 - ε) log p(label) - ε mean(log p), in nats.
+    """Returns each token's -(1 - ε) log p(label) - ε mean(log p), in nats.
 
     Training holds the logits in the type of h, to save memory. A score that is reported must be
     `exact`, with float32 logits: bfloat16 rounds one of 100 by up to 0.25.
@@ -62,7 +63,7 @@ def rdrop_loss(
     smoothing: float,
     weight: float,
 ) -> Float[Array, "batch length"]:
-    """Two passes' mean cross-entropy, plus `weight` times the mean of KL(p‖q) and KL(q‖p)."""
+    """Returns two passes' mean cross-entropy, plus `weight` times (KL(p‖q) + KL(q‖p)) / 2."""
     a, b = (_logits(h[:, i].reshape(-1, h.shape[-1]), layer, h.dtype) for i in (0, 1))
     entropies = (_cross_entropy(z, labels.ravel(), smoothing) for z in (a, b))
     return (sum(entropies) / 2 + weight * _divergence(a, b)).reshape(labels.shape)
@@ -106,7 +107,7 @@ _cross_entropy.defvjp(_cross_entropy_forward, _cross_entropy_backward)
 
 @jax.custom_vjp
 def _divergence(a: Array, b: Array) -> Array:
-    """(KL(p‖q) + KL(q‖p)) / 2 = (E_p[a - b] - E_q[a - b]) / 2, for the logits a and b."""
+    """Returns (KL(p‖q) + KL(q‖p)) / 2 = (E_p[a - b] - E_q[a - b]) / 2, for the logits a and b."""
     return _divergence_forward(a, b)[0]
 
 

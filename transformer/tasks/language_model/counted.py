@@ -36,7 +36,7 @@ class CountedLanguageModel(LanguageModel):
         return ngrams.NGrams(self.params, self.vocabulary, settings.smoothing, settings.add_k)
 
     def probability(self, token: str, context: str = "") -> float:
-        """P(token | context), the context being the start of a line."""
+        """Returns P(token | context), where the context is the start of a line."""
         texts = [stripped(token, "The token"), stripped(context, "The context")]
         self.warn_of_unknown(texts, "the token and its context")
         ids, before = self.vocabulary.encode([token, context])

@@ -1,16 +1,16 @@
-"""From tokens, as they are drawn, to pieces of text that can be printed at once."""
+"""Turns tokens, as they are drawn, into pieces of text that can be printed at once."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from transformer.data.tokenizers.vocabulary import Vocabulary
 
-UNFINISHED = "\N{REPLACEMENT CHARACTER}"  # What the first bytes of a character decode to.
+UNFINISHED = "\N{REPLACEMENT CHARACTER}"  # The first bytes of a character decode to this.
 
 
-def spelt(
+def detokenize(
     vocabulary: Vocabulary, prompt: Sequence[int], tokens: Iterable[int], line_end: int
 ) -> Iterator[str]:
-    """The text that `tokens` add to the prompt's.
+    """Yields the text that `tokens` add to the prompt's.
 
     A token alone does not tell its text: a space may lie between two, or a character across
     several. So the line so far is decoded, and what has been given already is taken off.

@@ -1,28 +1,29 @@
 """A network as a language model: scored in rows, and sampled through its cache."""
 
-import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from transformer.data.rows import Packed
-from transformer.data.text.packing import pad
 from transformer.data.text.tokens import Sentences
 from transformer.data.text.windows import Windows
 from transformer.decoding import shapes
+from transformer.decoding.continuous_batch import DIVERGED, Request
+from transformer.decoding.generate import generate, stream
+from transformer.decoding.search import Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling
-from transformer.models.decoder_only import DecoderOnly, reading
+from transformer.errors import TrainingFailed
+from transformer.models.decoder_only import DecoderOnly
 from transformer.tasks.batching import by_row
 from transformer.tasks.language_model.model import NextInText, build_model
 from transformer.tasks.language_model.predictor import LanguageModel
 from transformer.tasks.task import HostMap, alone
+
+STRETCH = 4096  # A model with no context reads its text again after at least so many tokens.
 
 
 class NeuralLanguageModel(LanguageModel):
@@ -55,44 +56,43 @@ class NeuralLanguageModel(LanguageModel):
     def draws(
         self, prompt: Sequence[int], count: int, sampling: Sampling, seed: int
     ) -> Iterator[int]:
-        """When the context is full, the model starts again from its later half."""
-        v, params = self.vocabulary, [self.decoding_params]
-        slots = shapes.length_for(len(prompt) + count - 1 if self.context else len(prompt))
-        slots = min(slots, self.context or slots)
-        writer = Writer(Stepper((self.model,), v.bos_id, v.eos_id, v.unwritable), sampling, slots)
-        seen, caches = list(prompt), None
-        for number in range(count):
-            if self.context and len(seen) > slots:
-                seen, caches = seen[-max(1, slots // 2) :], None
-            if caches is None:
-                length = min(slots, shapes.length_for(len(seen) - 1))
-                caches = writer.start(params, pad([seen[:-1]], 1, length))
-            state = np.array([seen[-1], len(seen) - 1, seed, number], np.uint32)
-            token, caches = writer.step(params, caches, state)
-            seen.append(int(token))
-            yield seen[-1]
+        drawn: list[int] = []
+        while request := self._request(prompt, drawn, count, seed):
+            for token in stream(self._search(sampling), [self.decoding_params], request):
+                drawn.append(token)
+                yield token
 
+    def batch_draws(
+        self, prompts: Sequence[Sequence[int]], count: int, sampling: Sampling, seeds: Sequence[int]
+    ) -> list[list[int]]:
+        drawn: list[list[int]] = [[] for _ in prompts]
+        while requests := {
+            i: request
+            for i, prompt in enumerate(prompts)
+            if (request := self._request(prompt, drawn[i], count, seeds[i]))
+        }:
+            results = generate(self._search(sampling), [self.decoding_params], [*requests.values()])
+            if not all(results):
+                raise TrainingFailed(DIVERGED)
+            for i, [hypothesis] in zip(requests, results, strict=True):
+                drawn[i] += hypothesis.tokens
+        return drawn
 
-@dataclasses.dataclass(frozen=True)
-class Writer:
-    """The two compiled programs of generation: reading a prompt, and drawing one token."""
+    def _search(self, sampling: Sampling) -> Search:
+        stepper = Stepper((self.model,), None, self.stop_ids, self.vocabulary.unwritable)
+        return Search(stepper, sampling)
 
-    stepper: Stepper
-    sampling: Sampling
-    slots: int
+    def _request(
+        self, prompt: Sequence[int], drawn: list[int], count: int, seed: int
+    ) -> Request | None:
+        """Returns the request for the next stretch of an output, or None if it is complete.
 
-    @functools.partial(jax.jit, static_argnums=0)
-    def start(self, params: Sequence[Any], prompt: Packed) -> list[Any]:
-        return self.stepper.start(params, prompt, reading(1, 0, 1, self.slots))
-
-    @functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
-    def step(
-        self, params: Sequence[Any], caches: list[Any], state: Array
-    ) -> tuple[Array, list[Any]]:
-        """`state` is the last token, its position, the seed and the draw's number."""
-        (token, position), (seed, number) = state[:2].astype(jnp.int32), state[2:]
-        cursor = reading(1, position, 1, self.slots)
-        [log_probs], caches = self.stepper.step(params, caches, token[None, None], cursor)
-        log_probs = log_probs.at[:, np.array(self.stepper.unwritable, int)].set(-jnp.inf)
-        key = jax.random.fold_in(jax.random.key(seed), number)
-        return self.sampling.draw(log_probs, key)[0], caches
+        When the context is full, the model starts again from its later half.
+        """
+        if len(drawn) == count or (drawn and drawn[-1] in self.stop_ids):
+            return None
+        seen = [*prompt, *drawn]
+        if self.context and len(seen) > self.context:
+            seen = seen[-max(1, self.context // 2) :]
+        room = self.context + 1 - len(seen) if self.context else max(STRETCH, len(seen))
+        return Request(seen, min(room, count - len(drawn)), (seed,), len(drawn))

@@ -2,16 +2,17 @@
 
 import itertools
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from transformer.data import plain_text
 from transformer.data.text.tokens import Sentences
-from transformer.decoding.strategies import Sampling
+from transformer.decoding.strategies import SEEDS_APART, Sampling
 from transformer.errors import require, stripped
-from transformer.tasks.language_model.detokenize import spelt
+from transformer.tasks.language_model.detokenize import detokenize
 from transformer.tasks.task import HostMap, alone
 from transformer.tasks.text_predictor import TextPredictor
 
@@ -21,7 +22,7 @@ MAX_TOKENS = 200
 class LanguageModel(TextPredictor):
     @property
     def context(self) -> int | None:
-        """The most tokens that a prompt may have. None: any number."""
+        """The most tokens that a prompt may have, or None if there is no limit."""
         return None
 
     def token_losses(
@@ -30,23 +31,46 @@ class LanguageModel(TextPredictor):
         """-log p of every token of a text, in nats."""
         raise NotImplementedError
 
+    @property
+    def stop_ids(self) -> tuple[int, ...]:
+        """The tokens that end a document. There are none where the end token only ends a line."""
+        vocabulary = self.vocabulary
+        if plain_text.line_end(vocabulary) == vocabulary.eos_id:
+            return ()
+        return tuple(getattr(vocabulary, "stop_ids", [vocabulary.eos_id]))
+
     def draws(
         self, prompt: Sequence[int], count: int, sampling: Sampling, seed: int
     ) -> Iterator[int]:
-        """The next `count` ids, one at a time."""
+        """Yields the next `count` ids. It may end sooner, after one of `stop_ids`."""
         raise NotImplementedError
+
+    def batch_draws(
+        self, prompts: Sequence[Sequence[int]], count: int, sampling: Sampling, seeds: Sequence[int]
+    ) -> Sequence[Iterable[int]]:
+        """Returns the `draws` of each prompt."""
+        return [self.draws(prompt, count, sampling, seeds[i]) for i, prompt in enumerate(prompts)]
 
     def generate(
         self,
-        prompt: str = "",
+        prompt: str | Sequence[str] = "",
         max_tokens: int = MAX_TOKENS,
         temperature: float = 1.0,
         top_k: int = 0,
         top_p: float = 1.0,
         seed: int = 0,
-    ) -> str:
-        """What follows the prompt, without the prompt. Temperature 0 is greedy."""
-        return "".join(self.stream(prompt, max_tokens, temperature, top_k, top_p, seed))
+    ) -> Any:
+        """Returns the text that follows the prompt, or a list of texts for a list of prompts.
+
+        Temperature 0 is greedy. In a list, a sample depends on the seed and the prompt's index.
+        """
+        if isinstance(prompt, str) or not isinstance(prompt, Sequence):
+            return "".join(self.stream(prompt, max_tokens, temperature, top_k, top_p, seed))
+        sampling = _sampling(max_tokens, temperature, top_k, top_p)
+        ids = [self.encode_prompt(one) for one in prompt]
+        seeds = [(seed + SEEDS_APART * i) % 2**32 for i in range(len(ids))]
+        drawn = self.batch_draws(ids, max_tokens, sampling, seeds)
+        return ["".join(pieces) for pieces in map(self._pieces, prompt, ids, drawn)]
 
     def stream(
         self,
@@ -57,17 +81,18 @@ class LanguageModel(TextPredictor):
         top_p: float = 1.0,
         seed: int = 0,
     ) -> Iterator[str]:
-        """The same, in pieces as they are drawn. Bad arguments are refused before the first."""
-        require(max_tokens >= 1, f"The number of tokens must be at least 1, not {max_tokens}.")
-        sampling, vocabulary = Sampling(1, temperature, top_k, top_p), self.vocabulary
-        ids, end = self.encode_prompt(prompt), plain_text.line_end(vocabulary)
-        drawn = self.draws(ids, max_tokens, sampling, seed % 2**32)
-        if end != vocabulary.eos_id:  # Then the end token ends the document.
-            stops = getattr(vocabulary, "stop_ids", [vocabulary.eos_id])
-            drawn = itertools.takewhile(lambda token: token not in stops, drawn)
+        """Yields that text in pieces as it is drawn. Bad arguments are refused before the first."""
+        sampling = _sampling(max_tokens, temperature, top_k, top_p)
+        ids = self.encode_prompt(prompt)
+        return self._pieces(prompt, ids, self.draws(ids, max_tokens, sampling, seed % 2**32))
+
+    def _pieces(self, prompt: str, ids: list[int], drawn: Iterable[int]) -> Iterator[str]:
+        stop_ids = self.stop_ids
+        drawn = itertools.takewhile(lambda token: token not in stop_ids, drawn)
         # Words lose the prompt's last space, so the next one would come with a second.
         spaced = self.config.data.tokenizer == "words" and prompt[-1:].isspace()
-        return spelt(vocabulary, ids if prompt and not spaced else [], drawn, end)
+        line_end = plain_text.line_end(self.vocabulary)
+        return detokenize(self.vocabulary, ids if prompt and not spaced else [], drawn, line_end)
 
     def encode_prompt(self, prompt: str) -> list[int]:
         """Returns the ids of the prepared prompt. An empty prompt is a text's opening.
@@ -103,3 +128,8 @@ class LanguageModel(TextPredictor):
     def by_token(self, text: Sentences, host_map: HostMap) -> Float[np.ndarray, "tokens 2"]:
         """Every token counts once, line ends included."""
         return np.stack([self.token_losses(text, host_map), np.ones(len(text.tokens))], axis=1)
+
+
+def _sampling(max_tokens: int, temperature: float, top_k: int, top_p: float) -> Sampling:
+    require(max_tokens >= 1, f"The number of tokens must be at least 1, not {max_tokens}.")
+    return Sampling(1, temperature, top_k, top_p)

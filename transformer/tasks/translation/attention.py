@@ -19,12 +19,12 @@ from transformer.errors import require, stripped
 from transformer.models.transformer import Transformer
 from transformer.tasks.translation.predictor import Translator
 
-MAX_TOKENS = 256  # A side. Every head holds the square of it.
+MAX_TOKENS = 256  # This is for each side, and every head holds the square of it.
 BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 
 
 def attention_maps(translator: Translator, source: str, target: str | None = None) -> AttentionMaps:
-    """Without a target, the model's own translation, in the very tokens that it wrote."""
+    """Returns every head's weights. The default target is the tokens that the model writes."""
     model, vocabulary = translator.model, translator.vocabulary
     require(not translator.others, "An ensemble has no heads of its own. Take one run at a time.")
     require(
@@ -70,22 +70,22 @@ def attention_maps(translator: Translator, source: str, target: str | None = Non
 @functools.partial(jax.jit, static_argnums=0)
 def _sown(model: nn.Module, params: Any, source: Packed, target: Packed) -> Any:
     with matmul_precision(model.config.dtype):
-        _, state = model.apply({"params": params}, source, target, mutable=["intermediates"])
-    return state["intermediates"]
+        _, state = model.apply({"params": params}, source, target, mutable=["attention"])
+    return state["attention"]
 
 
 def labels(pieces: Sequence[str]) -> Iterator[str]:
-    """The pieces, except that a character spelt in bytes is shown as itself: 猫 1/3, 猫 2/3, ..."""
+    """Yields the pieces, but shows a character spelt in bytes as itself: 猫 1/3, 猫 2/3, ..."""
     for spelt, group in itertools.groupby(pieces, lambda piece: bool(BYTE.fullmatch(piece))):
         if not spelt:
             yield from group
             continue
         content = bytes.fromhex(BYTE.sub(r"\1", "".join(group)))
         for character in content.decode(errors="surrogateescape"):
-            own = character.encode(errors="surrogateescape")
+            encoded = character.encode(errors="surrogateescape")
             if not character.isprintable():
-                yield from (f"<0x{byte:02X}>" for byte in own)
-            elif len(own) == 1:
+                yield from (f"<0x{byte:02X}>" for byte in encoded)
+            elif len(encoded) == 1:
                 yield character
             else:
-                yield from (f"{character} {i + 1}/{len(own)}" for i in range(len(own)))
+                yield from (f"{character} {i + 1}/{len(encoded)}" for i in range(len(encoded)))

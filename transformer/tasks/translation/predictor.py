@@ -16,16 +16,16 @@ from transformer.data.records.tables import Example
 from transformer.data.text import sentences
 from transformer.data.text.preparation import apply_rules
 from transformer.data.tokenizers.imported import target_encoder
-from transformer.decoding.continuous_batch import Found, Request
-from transformer.decoding.scheduler import Scheduler
+from transformer.decoding.continuous_batch import Hypothesis, Request
+from transformer.decoding.generate import generate
 from transformer.decoding.search import Search
 from transformer.decoding.stepper import Stepper
-from transformer.decoding.strategies import Sampling, Strategy, beam_search
+from transformer.decoding.strategies import SEEDS_APART, Sampling, Strategy, beam_search
 from transformer.errors import TrainingFailed, UserError, stripped
 from transformer.tasks import likelihood
 from transformer.tasks.next_token import NextToken
 from transformer.tasks.task import HostMap, Measured, Predictor, Scores, alone
-from transformer.tasks.translation.hypotheses import Hypothesis, best_joined, draws_joined
+from transformer.tasks.translation.hypotheses import Translation, best_joined, draws_joined
 from transformer.tasks.translation.model import build_model
 
 if TYPE_CHECKING:
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 MAX_CHARACTERS = 100_000  # In a line to translate, or in either side of a pair.
 MAX_INPUT = 1024  # Tokens in a sentence to translate.
 MAX_SCORED = 4096  # Tokens in either side of a pair to score or evaluate.
-SEEDS_APART = 0x9E3779B1  # Between the seeds of a line's sentences.
 CHUNK = 10_000  # Lines that are sorted by length together, and so held in memory.
 
 Ids = list[int]
@@ -49,11 +48,11 @@ class Translator(Predictor):
         return build_model(self.config, self.vocabulary.size)
 
     def translate(self, lines: Iterable[str], **options: Any) -> list[str]:
-        """The best translation of each line. Takes the options of `stream`."""
+        """Returns the best translation of each line. Takes the options of `stream`."""
         return [found[0].text for found in self.stream(lines, **options)]
 
-    def n_best(self, lines: Iterable[str], n: int, **options: Any) -> list[list[Hypothesis]]:
-        """The n best translations of each line, best first."""
+    def n_best(self, lines: Iterable[str], n: int, **options: Any) -> list[list[Translation]]:
+        """Returns the n best translations of each line, best first."""
         return list(self.stream(lines, n_best=n, **options))
 
     def sample(
@@ -64,7 +63,7 @@ class Translator(Predictor):
         top_p: float = 1.0,
         seed: int = 0,
     ) -> list[str]:
-        """A random translation of each line, which depends on the seed and the line's number."""
+        """Returns a random translation of each line, which the seed and its number decide."""
         return self.translate(lines, sampling=Sampling(1, temperature, top_k, top_p), seed=seed)
 
     def stream(
@@ -80,19 +79,23 @@ class Translator(Predictor):
         chunk: int = CHUNK,
         max_tokens: int | None = None,
         split_sentences: bool | None = None,
-    ) -> Iterator[list[Hypothesis]]:
-        """The hypotheses of each line in turn, `chunk` lines at a time. Unset: as in the config.
+    ) -> Iterator[list[Translation]]:
+        """Yields the translations of each line in turn, and reads `chunk` lines at a time.
 
-        With `sampling`, the hypotheses are `n_best` independent draws. Where a line is split into
-        sentences, its scores are their sums.
+        Unset options are the config's. With `sampling`, the translations are `n_best` independent
+        draws. Where a line is split into sentences, its scores are their sums.
         """
-        decode, (beams, alpha) = self.config.decode, self.search_settings(beam_size, length_penalty)
+        decode = self.config.decode
+        beams, alpha = self.search_settings(beam_size, length_penalty)
         strategy: Strategy
         if sampling is None:
             strategy = beam_search(beams, n_best)
         else:
             strategy = dataclasses.replace(sampling, beams=n_best)
-        scheduler = self._scheduler(strategy, alpha, batch_size)
+        members, v = (self, *self.others), self.vocabulary
+        stepper = Stepper(tuple(m.model for m in members), v.bos_id, (v.eos_id,), v.unwritable)
+        search = Search(stepper, strategy, alpha)
+        params = [member.decoding_params for member in members]
         for first, texts, sources in self.encode_chunks(lines, chunk, max_tokens, split_sentences):
             if self.origin and not self.is_verbatim:
                 self.warn_of_unknown(texts, f"lines {first:,} to {first + len(texts) - 1:,}")
@@ -103,18 +106,20 @@ class Translator(Predictor):
                 for j, ids in enumerate(line)
             ]
             with progress("Translating", len(requests)) as advance:
-                results = scheduler.run(requests, advance)
+                results = generate(search, params, requests, batch_size, advance)
             numbers = (n for n, line in enumerate(sources, first) for _ in line)
             self._check_endings(list(zip(numbers, requests, results, strict=True)))
-            found = ([self._hypothesis(one) for one in result] for result in results)
+            found = ([self._translation(one) for one in result] for result in results)
             for line in sources:
-                parts = list(itertools.islice(found, len(line))) or [[Hypothesis("", 0.0, 0.0, [])]]
+                parts = list(itertools.islice(found, len(line))) or [
+                    [Translation("", 0.0, 0.0, [])]
+                ]
                 yield best_joined(parts, n_best) if sampling is None else draws_joined(parts)
 
     def search_settings(
         self, beam_size: int | None, length_penalty: float | None
     ) -> tuple[int, float]:
-        """Those that are given, or else the config's."""
+        """Returns the beam size and the length penalty that are given, or else the config's."""
         decode = self.config.decode
         return (
             decode.beam_size if beam_size is None else beam_size,
@@ -238,23 +243,18 @@ class Translator(Predictor):
             )
         return [*ids, self.vocabulary.eos_id]
 
-    def _scheduler(self, strategy: Strategy, alpha: float, batch_size: int | None) -> Scheduler:
-        members, v = (self, *self.others), self.vocabulary
-        stepper = Stepper(tuple(m.model for m in members), v.bos_id, v.eos_id, v.unwritable)
-        params = [member.decoding_params for member in members]
-        return Scheduler(Search(stepper, strategy, alpha), params, batch_size)
-
-    def _hypothesis(self, found: Found) -> Hypothesis:
+    def _translation(self, hypothesis: Hypothesis) -> Translation:
+        tokens = hypothesis.tokens[:-1]
         # Byte pieces can spell a line break, which would put every later line out of step.
-        text = self.vocabulary.decode([found.tokens])[0].replace("\n", " ").replace("\r", " ")
-        return Hypothesis(text, found.score, found.log_prob, found.tokens)
+        text = self.vocabulary.decode([tokens])[0].replace("\n", " ").replace("\r", " ")
+        return Translation(text, hypothesis.score, hypothesis.log_prob, tokens)
 
-    def _check_endings(self, results: Sequence[tuple[int, Request, list[Found]]]) -> None:
+    def _check_endings(self, results: Sequence[tuple[int, Request, list[Hypothesis]]]) -> None:
         if broken := [number for number, _, found in results if not found]:
             raise TrainingFailed(
                 f"The model has diverged: its output for line {broken[0]:,} is not finite."
             )
-        cut = [n for n, request, found in results if len(found[0].tokens) + 1 == request.limit]
+        cut = [n for n, request, found in results if len(found[0].tokens) == request.limit]
         if cut and self.origin:  # In the middle of training this is no news.
             log.warning(
                 f"{len(cut):,} of the translations were ended at the input's length plus "
