@@ -13,6 +13,7 @@ from transformer.data.rows import Packed
 from transformer.models.attention import States
 from transformer.models.cache import DecodeStep
 from transformer.models.config import ModelConfig
+from transformer.models.weights import normal, vector
 
 CELLS = {"rnn": nn.SimpleCell, "lstm": nn.OptimizedLSTMCell, "gru": nn.GRUCell}
 # A cell's memory, in float32: its output last, and in an LSTM the cell state before that.
@@ -60,7 +61,7 @@ class Step(nn.Module):
         """cᵢ = Σⱼ softmaxⱼ(vᵀ tanh(W sᵢ₋₁ + U hⱼ)) hⱼ (Bahdanau, Cho and Bengio, 2015)."""
         c = self.config
         query = nn.Dense(c.d_model, use_bias=False, dtype=c.dtype, name="query")(s)
-        v = self.param("score", nn.initializers.normal(c.d_model**-0.5), (c.d_model,))
+        v = vector(self, "score", normal(c.d_model**-0.5), size=c.d_model)
         scores = (jnp.tanh(query[:, :, None] + source.keys[:, None]) * v).sum(-1)
         weights = jax.nn.softmax(jnp.where(visible, scores, -1e30))
         return weights.astype(c.dtype) @ source.states

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 
 from transformer import limits
+from transformer.config.validation import require_within_limits
 from transformer.decoding import shapes
 from transformer.decoding.continuous_batch import (
     ContinuousBatch,
@@ -61,7 +62,7 @@ class Scheduler:
             if self.search.strategy.beams > 1:
                 limits.require_searchable(self.search.strategy.beams, len(tokens))
             if limit > limits.INT32:  # A run of format version 1 is not held to the field's limit.
-                limits.require_fields_within({"decode.extra_length": limit - len(tokens)})
+                require_within_limits({"decode.extra_length": limit - len(tokens)})
         needs = [self._likely_steps(request) for request in requests]
         groups = shapes.by_length(needs, few=self._most_rows(shapes.SHORTEST))
         for length, indices in groups.items():  # A refusal should come before any search.

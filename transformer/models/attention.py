@@ -80,6 +80,7 @@ class Attention(nn.Module):
     def _output(self, heads: Float[Array, "batch length heads d_value"]) -> States:
         c = self.config
         init = xavier(c.num_heads * c.d_value, c.d_model)
-        w = matrix(self, "output", init, heads=c.num_heads, size=c.d_value, embed=c.d_model)
+        axes = {"heads": c.num_heads, "size": c.d_value, "embed": c.d_model}
+        w = matrix(self, "output", init, input_axes=2, **axes)
         b = vector(self, "output_bias", zeros, embed=c.d_model) if c.attention_bias else None
         return ops.linear(heads.reshape(*heads.shape[:2], -1), w.reshape(-1, c.d_model), b)

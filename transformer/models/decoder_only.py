@@ -7,8 +7,8 @@ from transformer import ops
 from transformer.data.rows import Packed
 from transformer.models.cache import DecodeStep
 from transformer.models.config import ModelConfig
-from transformer.models.layer import Layer
 from transformer.models.transformer import Embeddings, Features, Logits, TextStack, Tokens
+from transformer.plugins import LAYERS
 
 
 class DecoderOnly(nn.Module):
@@ -19,7 +19,7 @@ class DecoderOnly(nn.Module):
     def setup(self) -> None:
         c = self.config
         self.embeddings = Embeddings(c)
-        self.decoder = TextStack(c, c.decoder_layers, Layer, causal=True)
+        self.decoder = TextStack(c, c.decoder_layers, LAYERS[c.layer], causal=True)
 
     def __call__(self, text: Packed) -> Logits:
         """Returns the logits of the token that follows each of the text's."""

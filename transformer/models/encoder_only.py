@@ -8,9 +8,10 @@ from transformer import ops
 from transformer.data.rows import Packed, Typed
 from transformer.models.attention import States
 from transformer.models.config import ModelConfig
-from transformer.models.layer import Layer, Norm
+from transformer.models.layer import Norm
 from transformer.models.transformer import Embeddings, Features, TextStack
 from transformer.models.weights import matrix, normal, table, vector, xavier, zeros
+from transformer.plugins import LAYERS
 
 Indices = Int[Array, "batch answers"]  # The tokens of each row at which a head answers.
 
@@ -23,7 +24,7 @@ class EncoderOnly(nn.Module):
     def setup(self) -> None:
         c = self.config
         self.embeddings = Embeddings(c)
-        self.encoder = TextStack(c, c.encoder_layers, Layer)
+        self.encoder = TextStack(c, c.encoder_layers, LAYERS[c.layer])
         if c.token_types:
             self.token_types = table(self, "token_types", zeros, type=2, embed=c.d_model)
 

@@ -11,9 +11,10 @@ from transformer.data.rows import Packed
 from transformer.models.attention import AttentionInputs, States
 from transformer.models.cache import DecodeStep
 from transformer.models.config import ModelConfig
-from transformer.models.layer import Layer, Norm, Stack
+from transformer.models.layer import Norm, Stack
 from transformer.models.positions import RELATIVE_BUCKETS, relative_buckets, sinusoids
 from transformer.models.weights import normal, table, vector, zeros
+from transformer.plugins import LAYERS
 
 Tokens = Int[Array, "batch length"]
 Logits = Float[Array, "batch length vocabulary"]
@@ -29,8 +30,8 @@ class Transformer(nn.Module):
     def setup(self) -> None:
         c = self.config
         self.embeddings = Embeddings(c)
-        self.encoder = TextStack(c, c.encoder_layers, Layer)
-        self.decoder = TextStack(c, c.decoder_layers, Layer, causal=True)
+        self.encoder = TextStack(c, c.encoder_layers, LAYERS[c.layer])
+        self.decoder = TextStack(c, c.decoder_layers, LAYERS[c.layer], causal=True)
 
     def __call__(self, source: Packed, target: Packed) -> Logits:
         """Returns the logits of the token that follows each of the target's."""

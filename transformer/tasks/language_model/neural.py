@@ -19,9 +19,9 @@ from transformer.decoding.strategies import Sampling
 from transformer.errors import TrainingFailed
 from transformer.models.decoder_only import DecoderOnly
 from transformer.tasks.batching import by_row
-from transformer.tasks.language_model.model import NextInText, build_model
+from transformer.tasks.evaluator import HostMap, on_one_host
+from transformer.tasks.language_model.objective import NextInText, build_model
 from transformer.tasks.language_model.predictor import LanguageModel
-from transformer.tasks.task import HostMap, alone
 
 STRETCH = 4096  # A model with no context reads its text again after at least so many tokens.
 
@@ -36,7 +36,7 @@ class NeuralLanguageModel(LanguageModel):
         return self.model.config.max_positions if isinstance(self.model, DecoderOnly) else None
 
     def token_losses(
-        self, text: Sentences, host_map: HostMap = alone
+        self, text: Sentences, host_map: HostMap = on_one_host
     ) -> Float[np.ndarray, " tokens"]:
         """Each from the first row that holds it, which is the one where it has the most context."""
         data = self.config.data
