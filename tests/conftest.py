@@ -7,10 +7,12 @@ from pathlib import Path
 
 import filelock
 import hypothesis
+import jaxtyping
 import pytest
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
+jaxtyping.install_import_hook(["transformer.models", "transformer.ops"], "tests.shapes.checked")
 
 
 def pytest_configure(config):

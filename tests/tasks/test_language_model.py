@@ -6,6 +6,7 @@ import os
 import jax
 import numpy as np
 import pytest
+from transformer.training.layout import count_parameters, parameter_axes
 
 import transformer
 from tests.support import random_params, small_config
@@ -16,14 +17,8 @@ from transformer.data.tokenizers.subwords import train_subwords
 from transformer.data.tokenizers.symbols import count_symbols
 from transformer.errors import UserError
 from transformer.tasks.language_model import TASK
-<<<<<<< HEAD
 from transformer.tasks.language_model.detokenize import detokenize
-from transformer.tasks.language_model.model import NextInText, build_model
-=======
-from transformer.tasks.language_model.detokenize import spelt
 from transformer.tasks.language_model.objective import NextInText, build_model
->>>>>>> core
-from transformer.training.layout import count_parameters, parameter_axes
 
 VERSE = ["the cat sat on the mat", "", "a naïve dog dug"]
 CHARACTERS = count_symbols(VERSE, "characters", 100)
