@@ -7,12 +7,13 @@ from pathlib import Path
 
 import filelock
 import hypothesis
-import jaxtyping
 import pytest
+
+from tests import shapes
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
-jaxtyping.install_import_hook(["transformer.models", "transformer.ops"], "tests.shapes.checked")
+shapes.check_on_import("transformer.models", "transformer.ops")
 
 
 def pytest_configure(config):

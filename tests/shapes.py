@@ -11,6 +11,10 @@ import typing
 import jaxtyping
 
 
+def check_on_import(*packages):
+    jaxtyping.install_import_hook(packages, f"{__name__}.checked")
+
+
 def checked(function):
     signature = inspect.signature(function)
 
