@@ -7,13 +7,12 @@ from transformer_examples.mixture_of_experts import Experts
 from transformer import UserError, ops
 from transformer.config import load_config, with_changes
 from transformer.data.text.packing import pack, pad
-from transformer.decoding.continuous_batch import Request
 from transformer.decoding.generate import generate
-from transformer.decoding.search import Search
+from transformer.decoding.search import Request, Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling
 from transformer.models.attention import AttentionInputs
-from transformer.models.decoder_only import DecoderOnly
+from transformer.models.transformer import DecoderOnly
 from transformer.models.weights import count_parameters, count_products, parameter_specs
 from transformer.tasks.architecture import model_config
 

@@ -7,9 +7,8 @@ import pytest
 import transformer
 from tests.support import BOS, EOS, PAD, random_params, sentences, small_config
 from transformer.data.text.packing import pack, pad
-from transformer.decoding.continuous_batch import Request
 from transformer.decoding.generate import generate
-from transformer.decoding.search import Search
+from transformer.decoding.search import Request, Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import beam_search
 from transformer.tasks.likelihood import log_probs

@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 from tests.support import sentences
-from tests.tasks.test_language_model import CHARACTERS, LENGTH, every_variant, untrained
-from transformer.decoding.continuous_batch import Request
+from tests.tasks.test_language_model import CHARACTERS, LENGTH, VARIANTS, untrained
 from transformer.decoding.generate import generate, stream
-from transformer.decoding.search import Search
+from transformer.decoding.search import Request, Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import SEEDS_APART, Sampling, beam_search
 from transformer.errors import TrainingFailed
@@ -21,7 +20,9 @@ def search_of(model, strategy, stop_ids=(STOP,)):
     return Search(Stepper((model.model,), None, stop_ids, CHARACTERS.unwritable), strategy)
 
 
-@every_variant
+@pytest.mark.parametrize(
+    "variant", [pytest.param(x, marks=() if x == "rotary" else pytest.mark.slow) for x in VARIANTS]
+)
 @pytest.mark.parametrize(
     "strategy", [Sampling(2, 2.0), pytest.param(beam_search(3, 2), marks=pytest.mark.slow)]
 )
@@ -50,6 +51,7 @@ def test_a_batch_draws_what_each_prompt_streams_alone():
     assert len(set(map(len, batched))) > 2
 
 
+@pytest.mark.slow
 def test_a_list_of_prompts_goes_on_past_the_context_as_each_does_alone():
     model, _ = untrained("rotary")
     prompts, count = ["", "the cat", "the cat", "a" * LENGTH], 2 * LENGTH
@@ -58,6 +60,7 @@ def test_a_list_of_prompts_goes_on_past_the_context_as_each_does_alone():
     assert alone[1] != alone[2] and model.generate([]) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prompt", ["a", ["a"]])
 def test_weights_that_are_not_finite_are_reported(prompt):
     model, _ = untrained("rotary")

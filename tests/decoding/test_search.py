@@ -7,9 +7,8 @@ import pytest
 from tests.models.test_transformer import VARIANTS
 from tests.support import BOS, EOS, PAD, random_model, sentences
 from transformer.decoding import scheduler
-from transformer.decoding.continuous_batch import Request
 from transformer.decoding.generate import generate
-from transformer.decoding.search import Search
+from transformer.decoding.search import Request, Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling, beam_search, top_k
 from transformer.tasks.likelihood import log_probs

@@ -13,7 +13,7 @@ from transformer.models.layer import Norm, Stack
 from transformer.tasks.architecture import model_config
 
 CONFIG = model_config(small_config(model__norm="post"), vocab_size=0)
-RNG = ops.DropoutRng(np.uint32(5), np.uint32(0))
+RNG = ops.DropoutRng(jnp.uint32(5), jnp.uint32(0))
 X = np.random.default_rng(0).normal(size=(2, 6, 16)).astype(np.float32)
 
 

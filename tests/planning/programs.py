@@ -7,10 +7,10 @@ from jax.sharding import AbstractDevice, AbstractMesh, NamedSharding, PartitionS
 
 from tests.support import BOS, EOS, PAD, dotted
 from transformer.config import load_config, with_changes
-from transformer.decoding.continuous_batch import Request, as_inputs
+from transformer.decoding.continuous_batch import as_arrays
 from transformer.decoding.precision import for_decoding
 from transformer.decoding.scheduler import Scheduler
-from transformer.decoding.search import Ring, Search
+from transformer.decoding.search import Request, Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import beam_search
 from transformer.devices import lowering_platforms
@@ -47,8 +47,8 @@ def lower_search(config, mesh, length=64):
         params = placed([jax.eval_shape(weights)])
         search = Search(Stepper((model,), BOS, (EOS,), (PAD, BOS)), beam_search(4), 0.6)
         rows = Scheduler(search, params)._most_rows(length)
-        inputs = as_inputs([Request([EOS], 1, (0, 0))], rows, length)
+        inputs = as_arrays([Request([EOS], 1, (0, 0))], rows, length)
         begin = Search.begin.trace(search, params, placed(inputs, "data"), length)
         batch, clock = placed(begin.out_info, "data"), placed(np.int32(0))
-        advance = Search.advance.trace(search, params, batch, Ring(clock, clock), clock, clock)
+        advance = Search.advance.trace(search, params, batch, clock, clock, clock, clock)
         return [one.lower(lowering_platforms=lowering_platforms()) for one in (begin, advance)]

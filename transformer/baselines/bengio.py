@@ -8,22 +8,17 @@ from transformer import ops
 from transformer.data.rows import Packed
 from transformer.models.attention import States
 from transformer.models.cache import DecodeStep
-from transformer.models.config import ModelConfig
-from transformer.models.transformer import Embeddings, Features, Logits, Tokens
+from transformer.models.transformer import Embeddings, Features, Logits, TextModel, Tokens
 
 
-class Bengio(nn.Module):
+class Bengio(TextModel):
     """y = b + U tanh(d + H x), where x is the embeddings of the last `order` - 1 tokens."""
 
-    config: ModelConfig
     order: int
 
     def setup(self) -> None:
         self.embeddings = Embeddings(self.config)
         self.hidden = nn.Dense(self.config.d_model, dtype=self.config.dtype)
-
-    def __call__(self, text: Packed) -> Logits:
-        return ops.logits(*self.features(text))
 
     def features(self, text: Packed, rng: ops.DropoutRng | None = None) -> Features:
         x = self.embeddings.embed(text.tokens, "target")

@@ -12,25 +12,23 @@ from transformer.baselines.recurrence import Recurrence, Source, State, blank_st
 from transformer.data.rows import Packed
 from transformer.models.attention import States
 from transformer.models.cache import DecodeStep
-from transformer.models.config import ModelConfig
-from transformer.models.transformer import Embeddings, Features, Logits, Tokens
+from transformer.models.transformer import Embeddings, Features, Logits, TextModel, Tokens
 
 
 class Encoded(NamedTuple):
     segments: Int[Array, "batch source"]
-    # Each direction's state where it leaves a sentence, and zero elsewhere.
+    # This is each direction's state where it leaves a sentence, and zero elsewhere.
     finals: Float[Array, "batch source 2*d"]
-    source: Source | None  # None without attention.
+    source: Source | None  # It is None without attention.
 
 
-class RecurrentTranslator(nn.Module):
+class RecurrentTranslator(TextModel):
     """A bidirectional encoder, and a decoder that reads a context c at every step.
 
     The two forms differ in c alone: the encoder's last states, one vector for the whole sentence,
     or a mean of all its states, weighted anew at each step.
     """
 
-    config: ModelConfig
     cell: str
     attends: bool
 
@@ -41,9 +39,6 @@ class RecurrentTranslator(nn.Module):
         self.backwards = [Recurrence(c, self.cell, reverse=True) for _ in range(c.encoder_layers)]
         self.decoder = [Recurrence(c, self.cell) for _ in range(c.decoder_layers)]
         self.keys, self.bridge, self.readout = (nn.Dense(c.d_model, dtype=c.dtype) for _ in "kbr")
-
-    def __call__(self, source: Packed, target: Packed) -> Logits:
-        return ops.logits(*self.features(source, target))
 
     def features(
         self, source: Packed, target: Packed, rng: ops.DropoutRng | None = None

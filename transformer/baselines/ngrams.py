@@ -18,12 +18,12 @@ from transformer.data.tokenizers.vocabulary import Vocabulary
 Ints = Int[np.ndarray, " n"]
 Floats = Float[np.ndarray, " n"]
 Tables = dict[str, dict[str, Ints]]  # "order_1", "order_2", ...: the "keys" and their "counts".
-ROOTS = 2  # Rows below the unigrams: the empty context, and the unseen one.
-USUAL_DISCOUNTS = np.array([0, 0.5, 1, 1.5])  # For a text too small to estimate its own.
+ROOTS = 2  # Below the unigrams lie two rows: the empty context, and the unseen one.
+USUAL_DISCOUNTS = np.array([0, 0.5, 1, 1.5])  # A text may be too small to estimate its own.
 
 
 def count(text: Sentences, vocabulary: Vocabulary, order: int, smoothing: str) -> Tables:
-    """Under Kneser-Ney, a lower order counts the different tokens that precede each n-gram."""
+    """Counts the n-grams. Under Kneser-Ney, a lower order counts their different predecessors."""
     tokens, depths = _with_starts(text, vocabulary.bos_id)
     tables: Tables = {}
     rows, size = np.zeros_like(tokens), ROOTS
@@ -53,7 +53,7 @@ class Order(NamedTuple):
 
     keys: Ints
     shares: Floats
-    leftovers: Floats  # By the rows of the table below.
+    leftovers: Floats  # There is one for each row of the table below.
 
     def find(self, keys: Ints) -> Ints:
         rows = np.searchsorted(self.keys, keys)
@@ -80,12 +80,12 @@ class NGrams:
             self.orders.append(Order(keys, (counts - taken) / divisors[contexts], leftovers))
 
     def probabilities(self, text: Sentences) -> Floats:
-        """Of each token, given those before it in its line."""
+        """Returns the probability of each token, given those before it in its line."""
         tokens, depths = _with_starts(text, self.vocabulary.bos_id)
         return self._mix(self._contexts(tokens), tokens, depths)[depths > 1]
 
     def distribution(self, before: Sequence[int]) -> Floats:
-        """Over the token that follows these. Only their last line counts."""
+        """Returns the distribution of the token after these, of which only the last line counts."""
         v, recent = self.vocabulary, list(before[-len(self.orders) :])
         while v.eos_id in recent:
             del recent[: recent.index(v.eos_id) + 1]
@@ -94,7 +94,7 @@ class NGrams:
         return self._mix(contexts, np.arange(v.size), np.array([len(tokens)]))
 
     def _contexts(self, tokens: Ints) -> list[Ints]:
-        """For n = 0, 1, ..., the row of the n tokens before each."""
+        """Returns for n = 0, 1, ... the row of the n tokens before each."""
         contexts = [np.zeros_like(tokens)]
         for order in self.orders[:-1]:
             contexts.append(np.roll(order.find(contexts[-1] * self.vocabulary.size + tokens), 1))
@@ -110,7 +110,7 @@ class NGrams:
 
 
 def discounts(counts: Ints) -> Floats:
-    """For a count of 0, 1, 2 and more: Dₖ = k - (k + 1) Y nₖ₊₁ / nₖ, with Y = n₁ / (n₁ + 2 n₂)."""
+    """Returns Dₖ = k - (k + 1) Y nₖ₊₁ / nₖ for counts k of 0 to 3, with Y = n₁ / (n₁ + 2 n₂)."""
     n, k = np.bincount(np.minimum(counts, 5), minlength=6), np.arange(1, 4)
     if not n[1:5].all():
         return USUAL_DISCOUNTS
@@ -119,7 +119,7 @@ def discounts(counts: Ints) -> Floats:
 
 
 def _with_starts(text: Sentences, bos_id: int) -> tuple[Ints, Ints]:
-    """The tokens with the start token before each line, and how many of its line end at each."""
+    """Returns the tokens with a start token before each line, and their numbers in the line."""
     tokens = np.insert(text.tokens.astype(np.int64), text.bounds[:-1], bos_id)
     sizes = np.diff(text.bounds) + 1
     return tokens, np.arange(1, len(tokens) + 1) - np.repeat(sizes.cumsum() - sizes, sizes)

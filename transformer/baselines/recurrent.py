@@ -2,30 +2,23 @@
 
 from collections.abc import Sequence
 
-from flax import linen as nn
-
 from transformer import ops
 from transformer.baselines.recurrence import Recurrence, State
 from transformer.data.rows import Packed
 from transformer.models.attention import States
 from transformer.models.cache import DecodeStep
-from transformer.models.config import ModelConfig
-from transformer.models.transformer import Embeddings, Features, Logits, Tokens
+from transformer.models.transformer import Embeddings, Features, Logits, TextModel, Tokens
 
 
-class RecurrentLanguageModel(nn.Module):
+class RecurrentLanguageModel(TextModel):
     """Embeddings, `decoder_layers` layers of one kind of cell, and the output layer."""
 
-    config: ModelConfig
     cell: str
 
     def setup(self) -> None:
         c = self.config
         self.embeddings = Embeddings(c)
         self.decoder = [Recurrence(c, self.cell) for _ in range(c.decoder_layers)]
-
-    def __call__(self, text: Packed) -> Logits:
-        return ops.logits(*self.features(text))
 
     def features(self, text: Packed, rng: ops.DropoutRng | None = None) -> Features:
         x, _ = self._read(text.tokens, text, rng)

@@ -10,19 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from transformer.data.text.packing import pad
-from transformer.decoding.search import Ended, Inputs, Ring, Search, SearchState
+from transformer.decoding.search import Ended, Request, Search, SearchState
 from transformer.errors import TrainingFailed
 from transformer.limits import INT32
 
 DIVERGED = "The model has diverged: its output is not finite."
 STREAMED = 4  # A stream takes so many steps in each call, to spread the cost of the call.
-
-
-class Request(NamedTuple):
-    tokens: Sequence[int]  # A source has its end of sentence, and a prompt has at least one token.
-    limit: int  # No more tokens are written, counting the one that stops the output.
-    seeds: tuple[int, ...] = (0,)  # These decide the samples. Each request of a call has as many.
-    drawn: int = 0  # To go on from an earlier output, give the number of its tokens.
 
 
 class Hypothesis(NamedTuple):
@@ -52,7 +45,7 @@ class ContinuousBatch:
         waiting = list(requests)
         in_row = np.full(self.rows, -1)  # A free row has -1, and any other its request.
         state = None
-        ring = Ring(np.int32(0), np.int32(self.prompt_steps))
+        clock = np.int32(0)
         while waiting or (in_row >= 0).any():
             while waiting and len(free := np.flatnonzero(in_row < 0)[: self.intake]) == self.intake:
                 chosen, waiting = waiting[: self.intake], waiting[self.intake :]
@@ -60,9 +53,11 @@ class ContinuousBatch:
                 state = _widen(new, self.rows) if state is None else _insert(state, new, free)
                 in_row[free[: len(chosen)]] = chosen
             wanted = self.intake if waiting else self.rows
-            state, ring = self.search.advance(self.params, state, ring, wanted, INT32)
-            ended, solved, length, ring = jax.device_get(
-                (state.ended, state.solved, state.length, ring)
+            state, clock = self.search.advance(
+                self.params, state, clock, self.prompt_steps, wanted, INT32
+            )
+            ended, solved, length, clock = jax.device_get(
+                (state.ended, state.solved, state.length, clock)
             )
             idle = np.flatnonzero((in_row >= 0) & (solved | (length == self.steps))).tolist()
             yield {
@@ -76,8 +71,9 @@ class ContinuousBatch:
         state = self._begin([request])
         given, solved = 0, False
         while not solved:
-            ring = Ring(np.int32(given), np.int32(self.prompt_steps))
-            state, _ = self.search.advance(self.params, state, ring, 1, given + STREAMED)
+            state, _ = self.search.advance(
+                self.params, state, np.int32(given), self.prompt_steps, 1, given + STREAMED
+            )
             solved, length = np.asarray(state.solved).item(), np.asarray(state.length).item()
             if solved and not np.isfinite(state.ended.scores).all():
                 raise TrainingFailed(DIVERGED)
@@ -85,8 +81,8 @@ class ContinuousBatch:
             given = length
 
     def _begin(self, requests: Sequence[Request]) -> SearchState:
-        inputs = as_inputs(requests, self.intake, self.width)
-        return self.search.begin(self.params, inputs, self.steps)
+        arrays = as_arrays(requests, self.intake, self.width)
+        return self.search.begin(self.params, arrays, self.steps)
 
     def _hypotheses(self, ended: Ended, row: int, limit: int) -> list[Hypothesis]:
         stop_ids = self.search.stepper.stop_ids
@@ -99,12 +95,12 @@ class ContinuousBatch:
         return hypotheses
 
 
-def as_inputs(requests: Sequence[Request], rows: int, width: int) -> Inputs:
+def as_arrays(requests: Sequence[Request], rows: int, width: int) -> Request:
     """Returns the requests as arrays, with spare rows after them."""
     spare = requests[0]._replace(limit=0)
     tokens, limits, seeds, drawn = zip(*requests, *[spare] * (rows - len(requests)), strict=True)
     text = pad(tokens[: len(requests)], rows, width)
-    return Inputs(text, np.array(limits), np.array(seeds, np.uint32), np.array(drawn))
+    return Request(text, np.array(limits), np.array(seeds, np.uint32), np.array(drawn))
 
 
 def _widen(state: SearchState, rows: int) -> SearchState:
@@ -114,7 +110,7 @@ def _widen(state: SearchState, rows: int) -> SearchState:
 @functools.partial(jax.jit, static_argnums=1)
 def _with_spare_rows(state: SearchState, rows: int) -> SearchState:
     wide = jax.tree.map(lambda x: jnp.pad(x, [(0, rows - len(x))] + [(0, 0)] * (x.ndim - 1)), state)
-    return wide._replace(solved=wide.inputs.limit == 0)
+    return wide._replace(solved=wide.requests.limit == 0)
 
 
 @functools.partial(jax.jit, donate_argnums=0)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from transformer.decoding.continuous_batch import Hypothesis, Request
+from transformer.decoding.continuous_batch import Hypothesis
 from transformer.decoding.scheduler import REMEDY, Scheduler
-from transformer.decoding.search import Search
+from transformer.decoding.search import Request, Search
 from transformer.errors import explains_memory
 
 

@@ -11,19 +11,12 @@ import jax
 from transformer import limits
 from transformer.config.validation import require_within_limits
 from transformer.decoding import shapes
-from transformer.decoding.continuous_batch import (
-    ContinuousBatch,
-    Hypothesis,
-    Outcomes,
-    Request,
-    as_inputs,
-)
-from transformer.decoding.search import Search
+from transformer.decoding.continuous_batch import ContinuousBatch, Hypothesis, Outcomes, as_arrays
+from transformer.decoding.search import Request, Search
 from transformer.devices import current_device
 from transformer.errors import TrainingFailed, require
 from transformer.host_memory import host_memory
-from transformer.models.decoder_only import DecoderOnly
-from transformer.models.transformer import Transformer
+from transformer.models.transformer import DecoderOnly, Transformer
 from transformer.threads import cores, with_jax_context
 
 
@@ -125,7 +118,7 @@ class Scheduler:
 
     def _row_bytes(self, length: int) -> int:
         """Returns the memory of one row of a search, which is above all its keys and values."""
-        inputs = as_inputs([Request([0], 1)], 1, length)
+        inputs = as_arrays([Request([0], 1)], 1, length)
         state = Search.begin.eval_shape(self.search, self.params, inputs, length)
         stored = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(state))
         # A step scores every token for every beam, and a Transformer's heads score every slot for

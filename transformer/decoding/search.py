@@ -15,7 +15,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from transformer.data.rows import Packed
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Candidates, Strategy
 from transformer.devices import current_device
@@ -23,20 +22,13 @@ from transformer.errors import require
 from transformer.models.cache import DecodeStep
 
 
-class Inputs(NamedTuple):
-    """The fields of `Request`, as arrays with one row a request."""
+class Request(NamedTuple):
+    """What one output is made from. Inside a search, each field is an array with a row for each."""
 
-    text: Packed
-    limit: Any  # A spare row has 0.
-    seeds: Any
-    drawn: Any
-
-
-class Ring(NamedTuple):
-    """The part of the cache that the steps write in turn, measured in steps of one slot a beam."""
-
-    clock: Any  # It counts the steps of all calls.
-    start: Any  # What lies before is kept for the prompts.
+    tokens: Any  # A source has its end of sentence, and a prompt has at least one token.
+    limit: Any  # No more tokens are written, counting the one that stops the output.
+    seeds: Any = (0,)  # These numbers decide the samples. Each request of a call has as many.
+    drawn: Any = 0  # To go on from an earlier output, give the number of its tokens.
 
 
 class Written(NamedTuple):
@@ -68,7 +60,7 @@ class SearchState(NamedTuple):
     caches: list[Any]
     beams: Beams
     ended: Ended
-    inputs: Inputs
+    requests: Request
     first_position: Int[Array, " batch"]
     length: Int[Array, " batch"]  # It counts the tokens written.
     solved: Bool[Array, " batch"]  # No beam can any longer change the results.
@@ -100,11 +92,11 @@ class Search:
         return log_probs / ((5 + length[:, None]) / 6) ** self.length_penalty
 
     @functools.partial(jax.jit, static_argnums=(0, 3))
-    def begin(self, params: Sequence[Any], inputs: Inputs, steps: int) -> SearchState:
+    def begin(self, params: Sequence[Any], requests: Request, steps: int) -> SearchState:
         """Encodes the sources, or prefills the cache with the prompts. It has room for `steps`."""
-        rows, beams = len(inputs.limit), self.strategy.beams
-        step = DecodeStep.blank(rows, beams, steps * beams)
-        caches, first, position = self.stepper.start(params, inputs.text, step)
+        rows, beams = len(requests.limit), self.strategy.beams
+        step = DecodeStep.prefill(rows, beams, steps * beams)  # This gives the cache its shape.
+        caches, first, position = self.stepper.start(params, requests.tokens, step)
         nothing = jnp.full((rows, self.strategy.results), -jnp.inf, jnp.float32)
         return SearchState(
             caches,
@@ -113,40 +105,47 @@ class Search:
                 log_probs=jnp.tile(self.strategy.initial_log_probs(), (rows, 1)).astype("float32"),
                 last=jnp.tile(first[:, None], beams),
                 parents=step.parents,
-                ancestors=step.visible & (jnp.arange(steps * beams) < position[:, None, None]),
+                ancestors=jnp.tile(jnp.arange(steps * beams) < position[:, None, None], (beams, 1)),
             ),
             Ended(_unwritten(*nothing.shape, steps), nothing, nothing),
-            inputs._replace(text=None),  # type: ignore[arg-type]
+            requests._replace(tokens=None),
             first_position=position,
             length=jnp.zeros(rows, int),
-            solved=inputs.limit == 0,
+            solved=requests.limit == 0,
         )
 
     @functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
     def advance(
-        self, params: Sequence[Any], state: SearchState, ring: Ring, wanted: Array, until: Array
-    ) -> tuple[SearchState, Ring]:
-        """Takes steps until `wanted` rows are idle, or the ring's clock reaches `until`."""
+        self,
+        params: Sequence[Any],
+        state: SearchState,
+        clock: Array,
+        ring_start: int,
+        wanted: int,
+        until: int,
+    ) -> tuple[SearchState, Array]:
+        """Takes steps until `wanted` rows are idle, or the clock reaches `until`.
+
+        The clock counts the steps of all calls. The ring begins after `ring_start` steps' slots.
+        """
         # An accelerator waits for the host at each check, and steps on idle rows change nothing.
         between_checks = 1 if current_device().platform == "cpu" else 4
 
-        def step(_: Array, carry: tuple[SearchState, Ring]) -> tuple[SearchState, Ring]:
-            state, ring = carry
-            return self._step(params, state, ring), ring._replace(clock=ring.clock + 1)
+        def step(_: Array, carry: tuple[SearchState, Array]) -> tuple[SearchState, Array]:
+            return self._step(params, carry[0], _decode_step(*carry, ring_start)), carry[1] + 1
 
         return lax.while_loop(
-            lambda carry: (carry[0].idle.sum() < wanted) & (carry[1].clock < until),
+            lambda carry: (carry[0].idle.sum() < wanted) & (carry[1] < until),
             lambda carry: lax.fori_loop(0, between_checks, step, carry),
-            (state, ring),
+            (state, clock),
         )
 
-    def _step(self, params: Sequence[Any], state: SearchState, ring: Ring) -> SearchState:
-        step = _decode_step(state, ring)
+    def _step(self, params: Sequence[Any], state: SearchState, step: DecodeStep) -> SearchState:
         log_probs, caches = self.stepper.step(params, state.caches, state.beams.last, step)
-        at_limit = (state.length + 1 >= state.inputs.limit)[:, None]
+        at_limit = (state.length + 1 >= state.requests.limit)[:, None]
         allowed = self._allowed(jnp.arange(log_probs.shape[-1]), state.length[:, None], at_limit)
         log_probs = jnp.where(allowed[..., None, :], log_probs, -jnp.inf)
-        keys = jax.vmap(_key)(state.inputs.seeds, state.inputs.drawn + state.length)
+        keys = jax.vmap(_key)(state.requests.seeds, state.requests.drawn + state.length)
         candidates = self.strategy.propose(state.beams.log_probs, log_probs, keys)
 
         is_next = jnp.arange(state.steps) == state.length[:, None, None]
@@ -162,7 +161,7 @@ class Search:
         log_probs, best = lax.top_k(going, self.strategy.beams)
         written, last, parents = _pick((written, candidates.tokens, candidates.parents), best)
         # A log-probability only falls, so a beam's best hope is to keep it to the limit.
-        solved = ~(self.score(log_probs, state.inputs.limit).max(1) > ended.scores[:, -1])
+        solved = ~(self.score(log_probs, state.requests.limit).max(1) > ended.scores[:, -1])
         return state._replace(
             caches=caches,
             beams=Beams(written, log_probs, last, parents, _pick(step.visible, parents)),
@@ -189,18 +188,18 @@ class Search:
         return _pick(both, lax.top_k(both.scores, self.strategy.results)[1])
 
 
-def _decode_step(state: SearchState, ring: Ring) -> DecodeStep:
+def _decode_step(state: SearchState, clock: Array, ring_start: int) -> DecodeStep:
     beams = state.beams.last.shape[1]
     slots = jnp.arange(state.steps * beams)
-    period = state.steps - ring.start
-    slot = (ring.start + ring.clock % period) * beams
+    period = state.steps - ring_start
+    slot = (ring_start + clock % period) * beams
     position = (state.first_position + state.length)[:, None]
-    age = (ring.start + ring.clock - slots // beams) % period
+    age = (ring_start + clock - slots // beams) % period
     return DecodeStep(
         positions=jnp.broadcast_to(position, state.beams.last.shape),
         slot=slot,
         visible=state.beams.ancestors | (slots == slot + jnp.arange(beams)[:, None]),
-        slot_positions=jnp.where(slots < ring.start * beams, slots, position - age),
+        slot_positions=jnp.where(slots < ring_start * beams, slots, position - age),
         parents=state.beams.parents,
     )
 

@@ -28,13 +28,6 @@ class DecodeStep(NamedTuple):
     parents: Int[Array, "batch query"]  # The beam of the step before that each beam continues.
 
     @classmethod
-    def blank(cls, batch: int, queries: int, slots: int) -> "DecodeStep":
-        """Returns a step that has the right shapes, and serves only to create a cache."""
-        zeros = jnp.zeros((batch, queries), int)
-        visible = jnp.ones((batch, queries, slots), bool)
-        return cls(zeros, jnp.zeros((), int), visible, jnp.zeros((batch, slots), int), zeros)
-
-    @classmethod
     def prefill(cls, batch: int, length: int, slots: int) -> "DecodeStep":
         """Returns the step that reads whole prompts. Each token's slot is its position."""
         positions, slot_positions = (jnp.tile(jnp.arange(n), (batch, 1)) for n in (length, slots))

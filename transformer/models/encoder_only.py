@@ -2,24 +2,22 @@
 
 import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
 from transformer import ops
 from transformer.data.rows import Packed, Typed
 from transformer.models.attention import States
 from transformer.models.config import ModelConfig
 from transformer.models.layer import Norm
-from transformer.models.transformer import Embeddings, Features, TextStack
+from transformer.models.transformer import Embeddings, Features, TextModel, TextStack
 from transformer.models.weights import matrix, normal, table, vector, xavier, zeros
 from transformer.plugins import LAYERS
 
 Indices = Int[Array, "batch answers"]  # The tokens of each row at which a head answers.
 
 
-class EncoderOnly(nn.Module):
+class EncoderOnly(TextModel):
     """Every token sees the whole of its text, and a head answers at chosen tokens of each row."""
-
-    config: ModelConfig
 
     def setup(self) -> None:
         c = self.config
@@ -27,11 +25,6 @@ class EncoderOnly(nn.Module):
         self.encoder = TextStack(c, c.encoder_layers, LAYERS[c.layer])
         if c.token_types:
             self.token_types = table(self, "token_types", zeros, type=2, embed=c.d_model)
-
-    def __call__(
-        self, text: Packed | Typed, indices: Indices
-    ) -> Float[Array, "batch answers choices"]:
-        return ops.logits(*self.features(text, indices))
 
     def features(
         self, text: Packed | Typed, indices: Indices, rng: ops.DropoutRng | None = None

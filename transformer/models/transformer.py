@@ -1,6 +1,7 @@
-"""The encoder-decoder of "Attention Is All You Need" (Vaswani et al., 2017)."""
+"""The encoder-decoder of "Attention Is All You Need" (Vaswani et al., 2017), and its parts."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 from flax import linen as nn
@@ -22,20 +23,26 @@ Logits = Float[Array, "batch length vocabulary"]
 Features = tuple[States, ops.OutputLayer]
 
 
-class Transformer(nn.Module):
-    """The encoder reads the source; the decoder writes the target, attending to it."""
+class TextModel(nn.Module):
+    """A model over tokens. A subclass gives `features(*inputs, rng)`, which training calls.
+
+    One that generates also gives `start` and `step`, which `decoding.stepper` calls.
+    """
 
     config: ModelConfig
+
+    def __call__(self, *inputs: Any) -> Logits:
+        return ops.logits(*self.features(*inputs))
+
+
+class Transformer(TextModel):
+    """The encoder reads the source; the decoder writes the target, attending to it."""
 
     def setup(self) -> None:
         c = self.config
         self.embeddings = Embeddings(c)
         self.encoder = TextStack(c, c.encoder_layers, LAYERS[c.layer])
         self.decoder = TextStack(c, c.decoder_layers, LAYERS[c.layer], causal=True)
-
-    def __call__(self, source: Packed, target: Packed) -> Logits:
-        """Returns the logits of the token that follows each of the target's."""
-        return ops.logits(*self.features(source, target))
 
     def features(
         self, source: Packed, target: Packed, rng: ops.DropoutRng | None = None
@@ -59,6 +66,30 @@ class Transformer(nn.Module):
         mask = ops.Segments(jnp.ones_like(tokens), source[0])
         encoded = AttentionInputs(mask, step.positions, source[1], step=step)
         x = self.decoder(self.embeddings.embed(tokens, "target"), step, encoded)
+        return ops.logits(x, self.embeddings.output_layer())
+
+
+class DecoderOnly(TextModel):
+    """The decoder alone, with no source: GPT (Radford et al., 2018)."""
+
+    def setup(self) -> None:
+        c = self.config
+        self.embeddings = Embeddings(c)
+        self.decoder = TextStack(c, c.decoder_layers, LAYERS[c.layer], causal=True)
+
+    def features(self, text: Packed, rng: ops.DropoutRng | None = None) -> Features:
+        x = self.decoder(self.embeddings.embed(text.tokens, "target"), text, rng=rng)
+        return x, self.embeddings.output_layer()
+
+    def start(self, prompt: Packed, step: DecodeStep) -> None:
+        """Creates the cache that `step` needs, and reads one prompt a row into its first slots."""
+        self.step(jnp.zeros_like(step.positions), step)
+        rows, length = prompt.tokens.shape
+        self.step(prompt.tokens, DecodeStep.prefill(rows, length, step.visible.shape[-1]))
+
+    def step(self, tokens: Tokens, step: DecodeStep) -> Logits:
+        """Returns the logits of the token that follows each of these."""
+        x = self.decoder(self.embeddings.embed(tokens, "target"), step)
         return ops.logits(x, self.embeddings.output_layer())
 
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 from jax import lax
-from jaxtyping import Array, Float, PRNGKeyArray, UInt32
+from jaxtyping import Array, Float, Key, UInt32
 
 U32 = np.uint32
 STRIDE = U32(0x9E3779B1)  # 2^32 over the golden ratio: what one element adds to the hash's input.
@@ -29,7 +29,7 @@ class DropoutRng(NamedTuple):
         """Returns the seed under which x, indexed from 0, draws its part of the batch's mask."""
         return self.seed + self.first_row * U32(math.prod(x.shape[1:])) * STRIDE
 
-    def row_keys(self, rows: int) -> PRNGKeyArray:
+    def row_keys(self, rows: int) -> Key[Array, " rows"]:
         """Returns a `jax.random` key for each row at hand, the same however the batch is split."""
         numbers = self.first_row + jnp.arange(rows, dtype=U32)
         return jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(self.seed), numbers)

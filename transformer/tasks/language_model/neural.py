@@ -11,13 +11,13 @@ from jaxtyping import Float
 from transformer.data.text.tokens import Sentences
 from transformer.data.text.windows import Windows
 from transformer.decoding import shapes
-from transformer.decoding.continuous_batch import DIVERGED, Request
+from transformer.decoding.continuous_batch import DIVERGED
 from transformer.decoding.generate import generate, stream
-from transformer.decoding.search import Search
+from transformer.decoding.search import Request, Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling
 from transformer.errors import TrainingFailed
-from transformer.models.decoder_only import DecoderOnly
+from transformer.models.transformer import DecoderOnly
 from transformer.tasks.batching import by_row
 from transformer.tasks.evaluator import HostMap, on_one_host
 from transformer.tasks.language_model.objective import NextInText, build_model
@@ -38,15 +38,15 @@ class NeuralLanguageModel(LanguageModel):
     def token_losses(
         self, text: Sentences, host_map: HostMap = on_one_host
     ) -> Float[np.ndarray, " tokens"]:
-        """Each from the first row that holds it, which is the one where it has the most context."""
+        """Scores each token in the first row that holds it, where it has the most context."""
         data = self.config.data
         objective = NextInText(self.scoring_model, self.vocabulary.bos_id)
         length = min(data.max_length, shapes.length_for(len(text.tokens)))
         stride = length + 1 - min(data.min_context, length)
         windows = Windows(text, length, stride, self.vocabulary.eos_id)
 
-        def losses(batch: Any, own: list[int]) -> list[np.ndarray]:
-            return list(np.asarray(objective.losses(self.params, batch))[: len(own)])
+        def losses(batch: Any, indices: list[int]) -> list[np.ndarray]:
+            return list(np.asarray(objective.losses(self.params, batch))[: len(indices)])
 
         rows = by_row(losses, objective.model, windows, length, host_map)
         fresh = np.diff(windows.starts(np.arange(len(rows))), prepend=-length)

@@ -11,7 +11,7 @@ from transformer.baselines.recurrent import RecurrentLanguageModel
 from transformer.data.rows import Packed
 from transformer.data.text.windows import Window
 from transformer.data.tokenizers.vocabulary import Vocabulary
-from transformer.models.decoder_only import DecoderOnly
+from transformer.models.transformer import DecoderOnly
 from transformer.tasks.architecture import model_config
 from transformer.tasks.next_token import NextToken
 

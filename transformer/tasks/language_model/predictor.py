@@ -28,7 +28,7 @@ class LanguageModel(RunningTextPredictor):
     def token_losses(
         self, text: Sentences, host_map: HostMap = on_one_host
     ) -> Float[np.ndarray, " tokens"]:
-        """-log p of every token of a text, in nats."""
+        """Returns -log p of every token of a text, in nats."""
         raise NotImplementedError
 
     @property
@@ -125,12 +125,12 @@ class LanguageModel(RunningTextPredictor):
         return ids
 
     def score(self, lines: Sequence[str]) -> list[float]:
-        """The log-probability of each line with its end, in nats. The lines are one text."""
+        """Returns each line's log-probability with its end, in nats. The lines are one text."""
         require(not isinstance(lines, str), "Give a list of lines, not one string: score([text]).")
         return (-self.by_line(self.prepared(lines))[:, 0]).tolist() if lines else []
 
     def by_token(self, text: Sentences, host_map: HostMap) -> Float[np.ndarray, "tokens 2"]:
-        """Every token counts once, line ends included."""
+        """Returns each token's loss and a count of 1, line ends included."""
         return np.stack([self.token_losses(text, host_map), np.ones(len(text.tokens))], axis=1)
 
 

@@ -12,46 +12,21 @@ from flax import linen as nn
 
 from transformer.data.rows import Packed
 from transformer.data.text.packing import pad
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.decoding.shapes import length_for
 from transformer.devices import matmul_precision
-from transformer.display.attention import AttentionMaps, Heads
-from transformer.errors import require, stripped
-from transformer.models.transformer import Transformer
-from transformer.tasks.translation.predictor import Translator
+from transformer.display.attention import Heads
 
-MAX_TOKENS = 256  # This is for each side, and every head holds the square of it.
 BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 
 
-def attention_maps(translator: Translator, source: str, target: str | None = None) -> AttentionMaps:
-    """Returns every head's weights. The default target is the tokens that the model writes."""
-    model, vocabulary = translator.model, translator.vocabulary
-    require(not translator.others, "An ensemble has no heads of its own. Take one run at a time.")
-    require(
-        isinstance(model, Transformer),
-        "Attention by layer and head needs a Transformer, not "
-        f"model.architecture={translator.config.model.architecture}.",
-    )
-    require(bool(stripped(source, "The source")), "The source is empty. Give a sentence.")
-    require(
-        not re.search("[\ud800-\udfff]", source + (target or "")),
-        "The text holds bytes that are not UTF-8. Check the terminal's encoding.",
-    )
-    [read], [written] = translator.encode_pairs([(source, target or "")], within_table=False)
-    for side, ids in ("source", read), ("target", written):
-        count, most = len(ids) - 1, min(MAX_TOKENS, translator.max_input)
-        require(
-            count <= most,
-            f"The {side} has {count:,} tokens, and attention is shown for at most {most}. "
-            "Take one sentence at a time.",
-        )
-    if target is None:
-        [[best]] = translator.n_best([source], 1, split_sentences=False)
-        target, written = best.text, [*best.tokens, vocabulary.eos_id]
+def attention_heads(
+    model: nn.Module, params: Any, vocabulary: Vocabulary, read: list[int], written: list[int]
+) -> dict[str, Heads]:
+    """Returns the weights of every head of each kind, given the source's ids and the target's."""
     fed = [vocabulary.bos_id, *written[:-1]]
-
     length = length_for(max(len(read), len(fed)))
-    sown = _sown(model, translator.params, pad([read], 1, length), pad([fed], 1, length))
+    sown = _sown(model, params, pad([read], 1, length), pad([fed], 1, length))
 
     def heads(stack: str, module: str, queries: list[int], keys: list[int]) -> Heads:
         layers = [sown[stack][f"layer_{i}"][module] for i in range(len(sown[stack]))]
@@ -59,12 +34,11 @@ def attention_maps(translator: Translator, source: str, target: str | None = Non
         rows, columns = (list(labels(vocabulary.pieces(ids))) for ids in (queries, keys))
         return Heads.of(weights[..., : len(queries), : len(keys)], rows, columns)
 
-    kinds = {
+    return {
         "encoder": heads("encoder", "self_attention", read, read),
         "decoder": heads("decoder", "self_attention", fed, fed),
         "cross": heads("decoder", "cross_attention", written, read),
     }
-    return AttentionMaps(source, target, kinds)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,12 +16,13 @@ from transformer.data.records.lines import in_chunks
 from transformer.data.text import sentences
 from transformer.data.text.preparation import apply_rules
 from transformer.data.tokenizers.imported import target_encoder
-from transformer.decoding.continuous_batch import Hypothesis, Request
+from transformer.decoding.continuous_batch import Hypothesis
 from transformer.decoding.generate import generate
-from transformer.decoding.search import Search
+from transformer.decoding.search import Request, Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import SEEDS_APART, Sampling, Strategy, beam_search
 from transformer.errors import TrainingFailed, UserError, require, stripped
+from transformer.models.transformer import Transformer
 from transformer.tasks import likelihood
 from transformer.tasks.next_token import NextToken
 from transformer.tasks.text_predictor import TextPredictor
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 MAX_CHARACTERS = 100_000  # In a line to translate, or in either side of a pair.
 MAX_INPUT = 1024  # Tokens in a sentence to translate.
 MAX_SCORED = 4096  # Tokens in either side of a pair to score or evaluate.
+MAX_SHOWN = 256  # Tokens in either side of an attention map. Every head holds the square of it.
 CHUNK = 10_000  # Lines that are sorted by length together, and so held in memory.
 
 Ids = list[int]
@@ -110,9 +113,8 @@ class Translator(TextPredictor):
             self._check_endings(list(zip(numbers, requests, results, strict=True)))
             found = ([self._translation(one) for one in result] for result in results)
             for line in sources:
-                parts = list(itertools.islice(found, len(line))) or [
-                    [Translation("", 0.0, 0.0, [])]
-                ]
+                blank = Translation("", 0.0, 0.0, [])
+                parts = list(itertools.islice(found, len(line))) or [[blank]]
                 yield best_joined(parts, n_best) if sampling is None else draws_joined(parts)
 
     def search_settings(
@@ -126,11 +128,11 @@ class Translator(TextPredictor):
         )
 
     def score(self, pairs: Iterable[Sequence[str]], first_line: int = 1) -> list[float]:
-        """log P(target | source) of each pair, in nats, with the end of sentence."""
+        """Returns log P(target | source) of each pair, in nats, with the end of sentence."""
         return self.log_probs(list(zip(*self.encode_pairs(pairs, first_line), strict=True)))
 
     def log_probs(self, pairs: Sequence[tuple[Ids, Ids]]) -> list[float]:
-        """The same, of pairs that `encode_pairs` has encoded."""
+        """Returns the log-probabilities of pairs that `encode_pairs` has encoded."""
         if self.others:
             raise UserError("An ensemble only translates. Score with one run at a time.")
         objective = NextToken(self.scoring_model, self.vocabulary.bos_id)
@@ -138,10 +140,34 @@ class Translator(TextPredictor):
         return likelihood.log_probs(objective, self.params, sides)
 
     def attention(self, source: str, target: str | None = None) -> "AttentionMaps":
-        """Every head's weights on the pair. Without a target, on the model's own translation."""
-        from transformer.tasks.translation.attention import attention_maps
+        """Returns every head's weights on the pair. The default target is the model's own."""
+        from transformer.display.attention import AttentionMaps
+        from transformer.tasks.translation.attention import attention_heads
 
-        return attention_maps(self, source, target)
+        require(not self.others, "An ensemble has no heads of its own. Take one run at a time.")
+        require(
+            isinstance(self.model, Transformer),
+            "Attention by layer and head needs a Transformer, not "
+            f"model.architecture={self.config.model.architecture}.",
+        )
+        require(bool(stripped(source, "The source")), "The source is empty. Give a sentence.")
+        require(
+            not re.search("[\ud800-\udfff]", source + (target or "")),
+            "The text holds bytes that are not UTF-8. Check the terminal's encoding.",
+        )
+        [read], [written] = self.encode_pairs([(source, target or "")], within_table=False)
+        most = min(MAX_SHOWN, self.max_input)
+        for side, count in ("source", len(read) - 1), ("target", len(written) - 1):
+            require(
+                count <= most,
+                f"The {side} has {count:,} tokens, and attention is shown for at most {most}. "
+                "Take one sentence at a time.",
+            )
+        if target is None:
+            [[best]] = self.n_best([source], 1, split_sentences=False)
+            target, written = best.text, [*best.tokens, self.vocabulary.eos_id]
+        heads = attention_heads(self.model, self.params, self.vocabulary, read, written)
+        return AttentionMaps(source, target, heads)
 
     def predict(self, inputs: Iterable[str]) -> list[str]:
         return self.translate(inputs)
