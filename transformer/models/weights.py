@@ -64,16 +64,6 @@ def vector(module: nn.Module, name: str, init: Initializer, **axes: int) -> Arra
     return _declare(module, name, init, "vector", axes)
 
 
-def weight(module: nn.Module, name: str, init: Initializer, **axes: int) -> Array:
-    """TEMPORARY: delete this once every parameter declares its role."""
-    if {"vocabulary", "position", "bucket", "type"} & set(axes) and len(axes) > 1:
-        return table(module, name, init, **axes)
-    if len(axes) < 2 or list(axes) == ["heads", "size"]:
-        return vector(module, name, init, **axes)
-    inputs = 2 if next(iter(axes)) == "heads" else 1
-    return _declare(module, name, init, "matrix", axes, 0, inputs)
-
-
 def xavier(fan_in: int, fan_out: int, gain: float = 1.0) -> Initializer:
     limit = gain * math.sqrt(6 / (fan_in + fan_out))
     return lambda key, shape, *_: jax.random.uniform(key, shape, minval=-limit, maxval=limit)
