@@ -1,15 +1,16 @@
 """Refusing data that would give a wrong result: lost, unknown to the vocabulary, or trained on."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
 from transformer.console import log
 from transformer.data.records import locations
-from transformer.data.tokenizers.imported import Imported, target_encoder
+from transformer.data.tokenizers.imported import Imported
 from transformer.data.tokenizers.symbols import Symbols
-from transformer.data.tokenizers.vocabulary import Vocabulary
+from transformer.data.tokenizers.vocabulary import Vocabulary, target_encoder
 from transformer.errors import UserError, require
 
 # Whole lines and sources are held out, so a tenth may grow, but not past this.
@@ -37,21 +38,39 @@ def is_verbatim(data: ConfigDict, split: str) -> bool:
     return not locations.of_split(data, split) or data.reader_version == 1
 
 
+def name_of(data: ConfigDict, split: str, spec: str | None = None) -> str:
+    """Returns what messages call a split, or a SPEC."""
+    return spec or data[split] or f"the {split} set"
+
+
 def refuse_losses(data: ConfigDict, where: object, losses: Sequence[Loss]) -> None:
     total = min(1.0, sum(loss.share for loss in losses))
     if total > data.max_lost:
-        found = sorted((loss for loss in losses if loss.share), reverse=True)
-        causes = "; ".join(f"{loss.what} ({loss.share:.1%})" for loss in found)
         raise UserError(
-            f"{total:.1%} of {where} would be lost: {causes}. {found[0].remedy} To go on as it is, "
-            f"raise data.max_lost, now {data.max_lost:g}, to as much as 1."
+            f"{total:.1%} of {where} would be lost: {_causes(losses)}. {max(losses).remedy} To go "
+            f"on as it is, raise data.max_lost, now {data.max_lost:g}, to as much as 1."
         )
 
 
-def unknown_in(vocabulary: Vocabulary, lines: Sequence[str], side: str = "source") -> Unknown:
-    if not (pieces := unknown_pieces(vocabulary, lines, side)):
+def log_losses(where: str, losses: Sequence[Loss]) -> None:
+    if causes := _causes(losses):
+        log.info(f"Lost of {where}: {causes}.")
+
+
+def unknown_in(vocabulary: Vocabulary | None, examples: Iterable[Mapping[str, str]]) -> Unknown:
+    """Returns the unknown share of the examples' texts, on the side where more is unknown."""
+    if not isinstance(vocabulary, Imported | Symbols):
         return Unknown()
-    return Unknown(len(pieces) / sum(map(len, _encode(vocabulary, lines, side))), pieces[0][:40])
+    sides = collections.defaultdict(list)
+    for example in examples:
+        for field, text in example.items():
+            sides["target" if field == "target" else "source"].append(text)
+    found = [Unknown()]
+    for side, lines in sides.items():
+        if pieces := unknown_pieces(vocabulary, lines, side):
+            tokens = sum(map(len, _encode(vocabulary, lines, side)))
+            found.append(Unknown(len(pieces) / tokens, pieces[0][:40]))
+    return max(found)
 
 
 def unknown_pieces(vocabulary: Vocabulary, lines: Sequence[str], side: str = "source") -> list[str]:
@@ -70,49 +89,40 @@ def loss_to_unknown(unknown: Unknown) -> Loss:
     )
 
 
-def scored_set(
-    data: ConfigDict,
-    split: str,
-    spec: str | None,
-    overlap: float | None,
-    unknown: Unknown,
-    *,
-    may_overlap: bool = False,
-) -> dict[str, Any]:
-    """Returns the two shares of a split, or of a SPEC, unless one makes its scores meaningless."""
-    name = spec or data[split] or f"the {split} set"
-    refuses = is_checked(data, split, spec)
-    if refuses and overlap and not may_overlap:
-        require(
-            overlap <= data.max_overlap,
-            f"{overlap:.1%} of {name} also stands in the training set, so its scores would measure "
-            "memory. Take that part out of one of them. To score it as it is, raise "
-            f"data.max_overlap, now {data.max_overlap:g}, to as much as 1.",
-        )
+def refuse_overlap(data: ConfigDict, name: str, overlap: float) -> None:
     require(
-        not refuses or unknown.share <= data.max_unknown,
+        overlap <= data.max_overlap,
+        f"{overlap:.1%} of {name} also stands in the training set, so its scores would measure "
+        "memory. Take that part out of one of them. To score it as it is, raise "
+        f"data.max_overlap, now {data.max_overlap:g}, to as much as 1.",
+    )
+
+
+def refuse_unknown(data: ConfigDict, name: str, unknown: Unknown) -> None:
+    require(
+        unknown.share <= data.max_unknown,
         f"The vocabulary lacks {unknown.share:.1%} of the tokens of {name}, such as "
         f"{unknown.example!r}, so its scores would be of the unknown token. Check its language and "
         f"encoding. To score it as it is, raise data.max_unknown, now {data.max_unknown:g}.",
     )
-    return {"train_overlap": overlap, "unknown_share": unknown.share}
-
-
-def log_overlaps(overlaps: Mapping[str, float | None]) -> None:
-    for split, share in overlaps.items():
-        if share:
-            log.info(f"{share:.1%} of {split} also stands in train.")
 
 
 def log_first_example(
-    vocabulary: Vocabulary, files: str, texts: Mapping[str, str], label: str | None = None
+    vocabulary: Vocabulary | None, files: str, fields: Mapping[str, str], texts: Sequence[str]
 ) -> None:
     """Shows each text as it comes back from its tokens, which is all that the model knows of it."""
     lines = [f"Reading {files}. The first example, as the model sees it:"]
-    for name, text in texts.items():
-        [seen] = vocabulary.decode(_encode(vocabulary, [text[:200]], name))
-        lines.append(f"  {name:<7}{seen!r}" + (" ..." if len(text) > 200 else ""))
-    log.info("\n".join(lines if label is None else [*lines, f"  label  {label[:200]!r}"]))
+    for name, value in fields.items():
+        shown = value[:200]
+        if vocabulary is not None and name in texts:
+            [shown] = vocabulary.decode(_encode(vocabulary, [shown], name))
+        lines.append(f"  {name:<6} {shown!r}" + (" ..." if len(value) > 200 else ""))
+    log.info("\n".join(lines))
+
+
+def _causes(losses: Sequence[Loss]) -> str:
+    found = sorted((loss for loss in losses if loss.share), reverse=True)
+    return "; ".join(f"{loss.what} ({loss.share:.2%})" for loss in found)
 
 
 def _encode(vocabulary: Vocabulary, lines: Sequence[str], side: str) -> list[list[int]]:

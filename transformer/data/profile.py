@@ -1,7 +1,6 @@
 """What a run keeps of its training text, so that it needs neither the files nor the cache."""
 
 import dataclasses
-from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -17,9 +16,8 @@ class CorpusProfile:
     seen: Seen | None = None  # The hashes that scored text is looked up in, if they are known.
 
     @classmethod
-    def of(cls, data: ConfigDict, found: dict[str, Any], seen: Seen) -> "CorpusProfile":
-        """`found` is the preparation that the text shows, as `Preparation.to_dict` gives it."""
-        preparation = Preparation(**found)
+    def of(cls, data: ConfigDict, preparation: Preparation, seen: Seen) -> "CorpusProfile":
+        """Returns the profile of a training text that shows this preparation."""
         if data.tokenizer == "imported" and not preparation.traits():
             # A pretrained model knows the spaces and quotes that a small corpus happens to lack.
             preparation = dataclasses.replace(preparation, source=())

@@ -6,7 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from transformer.config import flatten
-from transformer.data.corpora.named import is_generated
+from transformer.data.corpora.named import corpus_of
 from transformer.loading import split_run
 from transformer.runs.folder import RunFolder
 from transformer.tasks import find_task
@@ -91,7 +91,7 @@ def mismatch(conditions: Mapping[str, Conditions]) -> str | None:
 def caveats(configs: list[ConfigDict]) -> list[str]:
     """Returns what a reader of a table of these configs' scores must know."""
     notes = []
-    if any(is_generated(config.data) for config in configs):
+    if any(corpus_of(config.data).generated for config in configs):
         notes.append("The corpus is generated, so this is no measure of translation quality.")
     if len({config.data.max_length for config in configs if has_context(config)}) > 1:
         notes.append("Each model is scored with its own context, of up to data.max_length tokens.")

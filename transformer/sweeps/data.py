@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from transformer.console import log
+from transformer.data.corpora.named import corpus_of
 from transformer.errors import UserError
 from transformer.loading import split_run
 from transformer.sweeps.trials import TO_DO, Trial, blamed_on
@@ -11,7 +12,6 @@ from transformer.tasks.task import Examples
 from transformer.training import warm_start
 
 PATHS = ("train", "dev")
-UNPINNED = ("tatoeba", "sst2")  # Named corpora that the user puts in place, with no checksum.
 
 
 def check_data(trials: Sequence[Trial]) -> None:
@@ -21,7 +21,7 @@ def check_data(trials: Sequence[Trial]) -> None:
         with blamed_on(trial.name):
             examples = _prepare(trial, prepared)
             if trial.state() in TO_DO:
-                find_task(trial.config.task).objective(trial.config, examples.vocabulary)
+                find_task(trial.config.task).objective(trial.config, examples.assets)
         trial.folder.check(trial.config, examples.hashes)
 
 
@@ -36,7 +36,7 @@ def check_reported_data(trials: Sequence[Trial]) -> list[str]:
         data = trial.config.data
         if not trial.folder.is_used() or repr(data) in unread:
             continue
-        if not (data.train or data.dev or data.corpus in UNPINNED or _moved(trial)):
+        if not (data.train or data.dev or not corpus_of(data).pinned or _moved(trial)):
             continue
         try:
             hashes = _prepare(trial, prepared).hashes

@@ -8,8 +8,8 @@ from typing import Any, Protocol, runtime_checkable
 from jaxtyping import Array, Float, PRNGKeyArray
 from ml_collections import ConfigDict
 
+from transformer.data.prepared import Data
 from transformer.data.profile import CorpusProfile
-from transformer.data.rows import Rows
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.ops import DropoutRng
 from transformer.tasks.predictor import HostMap, Measured, Origin, Predictor, Scores, alone
@@ -29,17 +29,7 @@ __all__ = [
 ]
 
 
-class Examples(Protocol):
-    """A corpus, ready to train on."""
-
-    @property
-    def vocabulary(self) -> Vocabulary: ...
-    @property
-    def train(self) -> Rows: ...
-    @property
-    def dev(self) -> Any: ...
-    @property
-    def hashes(self) -> dict[str, str]: ...
+Examples = Data
 
 
 def profile_of(examples: Examples) -> CorpusProfile:

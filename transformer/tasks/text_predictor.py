@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from transformer.data import overlap, plain_text
-from transformer.data.records.text_files import TextFiles
+from transformer.data import plain_text
 from transformer.data.text.tokens import Sentences
 from transformer.metrics.scores import Ratio
 from transformer.tasks.likelihood import loss_and_perplexity
+from transformer.tasks.reading import read_scored
 from transformer.tasks.task import HostMap, Measured, Predictor, Scores, alone
 
 
@@ -24,16 +24,8 @@ class TextPredictor(Predictor):
         return Measured({"loss": total / tokens})
 
     def read(self, split: str, data: str | None) -> tuple[list[str], dict[str, Any]]:
-        settings, model = self.data_settings(data), self.on(split, data)
-        if data:
-            lines = list(TextFiles.locate(settings, data, insists=self.was_told("columns")))
-        else:
-            plain_text.resolve(settings)
-            lines = plain_text.read_split(settings, split)
-        lines = model.prepared(lines)
-        heading = model.heading(split, data, plain_text.fingerprint(lines))
-        shares = plain_text.shares(settings, split, lines, self.vocabulary, self.seen(data), data)
-        return lines, heading | shares
+        lines, header = read_scored(plain_text.RECORDS, self, split, data)
+        return lines, self.header(split, data) | header
 
     def scored(self, split: str = "dev", data: str | None = None) -> Scores:
         lines, heading = self.read(split, data)
@@ -41,10 +33,6 @@ class TextPredictor(Predictor):
         total, tokens = by_line.sum(0).tolist()
         report = heading | {"lines": len(lines), "tokens": int(tokens)}
         return Scores(report | loss_and_perplexity(total, tokens), {"loss": Ratio(by_line)})
-
-    def index_training_text(self) -> tuple[str, overlap.Seen]:
-        survey = plain_text.survey_training(self.config.data)
-        return survey.hash, survey.seen
 
     def _by_line(
         self, lines: Sequence[str], host_map: HostMap = alone

@@ -74,8 +74,8 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
         if has_steps and config.model.architecture != "ngram":
             capacity.require_room(config, mesh, capacity.least_parameters(config))
         examples = task.prepare(config, warm_start.given_vocabulary(config, folder))
-        objective = task.objective(config, examples.vocabulary)
-        hosts.require_same_data(examples.hashes, examples.vocabulary.fingerprint)
+        objective = task.objective(config, examples.assets)
+        hosts.require_same_data(examples.hashes, examples.assets.fingerprint)
         if has_steps and not isinstance(objective, Fitted):  # Now the vocabulary counts too.
             axes = trainer_for(objective, OptimizerSpec.of(config), mesh).axes
             capacity.require_room(config, mesh, count_parameters(axes))
@@ -87,7 +87,7 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
         step = max(folder.checkpoints.steps(), default=0)
         if step:
             recorded = folder.checkpoints.notes(step).meaning
-            folder.check_meaning(recorded, meaning(config, examples.vocabulary))
+            folder.check_meaning(recorded, meaning(config, examples.assets))
         if step == config.train.steps:
             log.info(f"The run in {folder.path} is already finished, at step {step:,}.")
         elif isinstance(objective, Fitted):
@@ -107,7 +107,7 @@ def _fit(config: ConfigDict, folder: RunFolder, examples: Examples, counted: Fit
         predictor = _predictor(config, examples, params)
         dev = {f"dev/{name}": x for name, x in predictor.measure(examples.dev).metrics.items()}
         record, corpus = _data_record(examples), profile_of(examples)
-        write_finished_run(folder, config, examples.vocabulary, params, record, dev, corpus)
+        write_finished_run(folder, config, examples.assets, params, record, dev, corpus)
 
 
 def _data_record(examples: Examples) -> dict[str, Any]:
@@ -116,7 +116,7 @@ def _data_record(examples: Examples) -> dict[str, Any]:
 
 
 def _predictor(config: ConfigDict, examples: Examples, params: Any) -> Predictor:
-    predictor = find_task(config.task).predictor(config, examples.vocabulary, params)
+    predictor = find_task(config.task).predictor(config, examples.assets, params)
     predictor.corpus = profile_of(examples)
     return predictor
 
@@ -152,7 +152,7 @@ class Run:
             if hosts.is_first():
                 record = provenance() | _data_record(self.examples)
                 corpus = profile_of(self.examples)
-                self.folder.describe(self.config, self.examples.vocabulary, record, corpus)
+                self.folder.describe(self.config, self.examples.assets, record, corpus)
                 metrics = MetricsLog(self.folder.metrics_path, first)
                 write = held.enter_context(metrics).write
             held.callback(self.saver.wait)
@@ -201,7 +201,7 @@ class Run:
             return snapshots.restore(self.folder.checkpoints, step, self.trainer.abstract_state)
         params = stack_layers(initial_params(self.trainer.objective, self.config.seed), np.stack)
         if self.config.train.init_from:
-            vocabulary = self.examples.vocabulary
+            vocabulary = self.examples.assets
             params, parent = warm_start.inherited_weights(self.config, vocabulary, params)
             if hosts.is_first():  # Its "best" or "last" may be another step tomorrow.
                 self.folder.add_to_record({"parent": parent})
@@ -237,7 +237,7 @@ class Run:
         if record:
             write({"step": step, **record})
         if saves:
-            notes = Notes(meaning(self.config, self.examples.vocabulary), merit, scheduled)
+            notes = Notes(meaning(self.config, self.examples.assets), merit, scheduled)
             snapshots.save(
                 self.saver, self.folder.checkpoints, state, notes, train.keep_checkpoints
             )

@@ -23,7 +23,7 @@ def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
         warm_start.take_architecture(config, source)
         warm_start.take_languages(config, source)
     validate(config)
-    find_task(config.task).resolve(config.data)
+    find_task(config.task).resolve(config)
     warm_start.take_prefix(config, source)
     model, optimizer = config.model, config.optimizer
     model.token_types |= bool(config.data.text_pairs)

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from transformer.data.corpora.named import is_generated
+from transformer.data.corpora.named import corpus_of
 from transformer.runs.folder import RunFolder
 from transformer.runs.metrics import read_metrics
 from transformer.tasks import find_task
@@ -22,7 +22,7 @@ def summary(workdir: Path) -> str:
     if (score := record.get(f"dev/{task.criterion}")) is not None:
         name = "BLEU" if task.criterion == "bleu" else task.criterion
         lines.append(f"Best dev {name}: {score:.4g}, at step {best:,}.")
-    if is_generated(config.data):
+    if corpus_of(config.data).generated:
         lines.append("The corpus is generated: this shows that all works, not translation quality.")
     command = task.next_command(config, folder.path)
     if "UV_RUN_RECURSION_DEPTH" in os.environ:  # Then the user's shell has no `transformer`.

@@ -11,12 +11,12 @@ from ml_collections import ConfigDict
 from transformer.config import default_config, differences, flatten, override
 from transformer.config.tasks import TASKS, TRANSLATES
 from transformer.console import log
-from transformer.data.labels import labels_of
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import require
 from transformer.loading import read_weights, split_run
 from transformer.paths import local_path
 from transformer.runs.folder import RunFolder, is_architecture, meaning
+from transformer.tasks.classification.labels import labels_of
 
 # What stands in for a part that a parent lacks.
 COUNTERPARTS = {"encoder": "decoder", "decoder": "encoder", "source": "target", "target": "source"}

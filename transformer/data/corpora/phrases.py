@@ -37,10 +37,9 @@ UNITS = (
 Phrase = Callable[[babel.Locale], str]
 
 
-def files(root: Path, split: str, languages: tuple[str, str]) -> list[Path]:
+def files(root: Path, split: str) -> Path:
     key = babel.__version__, LINES, PHRASES, PHRASES_A_LINE, CURRENCIES, PERIODS, UNITS
-    folder = cached("phrases", key, _write)
-    return [folder / f"{split}.{language}" for language in languages]
+    return cached("phrases", key, _write) / split
 
 
 def _write(folder: Path) -> None:

@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from transformer.console import log
-from transformer.data.records.lines import one_line
+from transformer.data.records.lines import one_line, with_progress
 from transformer.data.store import cached, stamp
-from transformer.data.survey import shown
 from transformer.errors import UserError, require
 from transformer.paths import plainly_named
 
@@ -30,8 +29,8 @@ def languages_in(name: str) -> tuple[str, ...]:
     return match.group(1, 2) if match else ()
 
 
-def files(name: str, root: Path, split: str, languages: tuple[str, str]) -> list[Path]:
-    """A split's two files, or none. The dataset's archives lie in a folder of its name."""
+def files(name: str, languages: tuple[str, str], root: Path, split: str) -> Path | None:
+    """Returns the prefix of a split's files, if any. The archives lie in a folder of its name."""
     archives = root / _dataset(name)
 
     def key() -> object:
@@ -45,8 +44,7 @@ def files(name: str, root: Path, split: str, languages: tuple[str, str]) -> list
         key(),
         lambda folder: shutil.copytree(built, folder, copy_function=os.link, dirs_exist_ok=True),
     )
-    paths = [folder / f"{split}.{language}" for language in languages]
-    return paths if paths[0].exists() else []
+    return folder / split if (folder / f"{split}.{languages[0]}").exists() else None
 
 
 def _dataset(name: str) -> str:
@@ -70,7 +68,7 @@ def _export(name: str, root: Path, languages: tuple[str, str], folder: Path) -> 
                 if split in SPLITS:
                     ranked = _ranked(examples, split, shuffled=not builder.info.disable_shuffling)
                     paths = {side: folder / f"{SPLITS[split]}.{side}" for side in languages}
-                    count = _write_sorted(shown(ranked, f"Reading {split}", None), paths, scratch)
+                    count = _write_sorted(with_progress(ranked, f"Reading {split}"), paths, scratch)
                     require(count > 0, f"The files in {root} hold no {split} pairs of {name}.")
         except (AssertionError, ImportError, FileNotFoundError, ValueError) as error:
             raise UserError(f"Cannot build {name} from the files in {root}: {error}") from None

@@ -10,6 +10,7 @@ from transformer.data.records.lines import read_start
 from transformer.data.records.objects import is_json
 from transformer.errors import require
 
+READER_VERSION = 2  # The rules by which new files are read: see data.reader_version.
 COMPRESSED = ".gz", ".bz2", ".xz", ".zst"
 TABLES = {".tsv": "tsv", ".csv": "csv", ".parquet": "parquet"}
 TABLES |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")

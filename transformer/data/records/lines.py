@@ -8,10 +8,11 @@ import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, TypeVar, cast
 
 import xopen
 
+from transformer.console import progress
 from transformer.errors import UserError, require, stripped
 
 # Bad bytes become NUL, which no text holds and UTF-16 read as UTF-8 is full of. One check then
@@ -19,6 +20,7 @@ from transformer.errors import UserError, require, stripped
 codecs.register_error("transformer.nul", lambda error: ("\0", cast(UnicodeDecodeError, error).end))
 
 MAX_CHARACTERS = 10_000_000  # In a line or a cell. A long novel has three million.
+T = TypeVar("T")
 
 
 def read_lines(path: Path, encoding: str, limit: int | None = MAX_CHARACTERS) -> Iterator[str]:
@@ -71,6 +73,15 @@ def in_chunks(lines: Iterable[str], size: int) -> Iterator[tuple[int, list[str]]
     texts = (stripped(line, f"Line {number:,}") for number, line in enumerate(lines, 1))
     chunks = iter(lambda: list(itertools.islice(texts, size)), [])
     return zip(itertools.count(1, size), chunks, strict=False)
+
+
+def with_progress(items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
+    """Yields the same items under a progress bar."""
+    rest = iter(items)
+    with progress(title, total) as advance:
+        while chunk := list(itertools.islice(rest, 1000)):
+            yield from chunk
+            advance(len(chunk))
 
 
 def one_line(text: str) -> str:

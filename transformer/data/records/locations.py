@@ -41,14 +41,12 @@ def absolute(spec: str) -> str:
     return ",".join(str(path if "," in str(path.absolute()) else path.absolute()) for path in paths)
 
 
-def files_of(spec: str) -> list[Path]:
-    """Returns every file of a SPEC in order, or raises for the first path that has none."""
-    found = []
-    for path in map(plain_or_compressed, paths_of(spec)):
-        files = [path] if path.is_file() else files_within(path)
-        require(bool(files), f"There is no file {path}. Check the path.")
-        found += files
-    return found
+def files_at(path: Path) -> list[Path]:
+    """Returns the files that one path of a SPEC names, in order, or raises if there are none."""
+    path = plain_or_compressed(path)
+    files = [path] if path.is_file() else files_within(path)
+    require(bool(files), f"There is no file {path}. Check the path.")
+    return files
 
 
 def files_within(path: Path) -> list[Path]:
@@ -92,11 +90,6 @@ def _copy_of(path: Path, *identity: int) -> Path:
                 shutil.copyfileobj(copy, file)
 
         return cached("pipe", [digest, name], write) / name
-
-
-def listed(paths: Sequence[Path]) -> str:
-    more = f" and {len(paths) - 4:,} more files" if len(paths) > 4 else ""
-    return ", ".join(map(str, paths[:4])) + more
 
 
 def _refuse_mixed_splits(path: Path, names: Sequence[Path]) -> None:

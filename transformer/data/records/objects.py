@@ -1,5 +1,6 @@
 """The records of a JSON, JSON Lines or Parquet file."""
 
+import contextlib
 import functools
 import itertools
 import json
@@ -59,8 +60,10 @@ def is_json(start: str) -> bool:
     return bool(re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', start))
 
 
-def as_text(value: object, where: str) -> str:
+def as_text(value: object, where: str, is_nested: bool = False) -> str:
     """Returns a record's value as NFC text. A label may be a number, or true or false."""
+    if is_nested and isinstance(value, list | dict):
+        value = json.dumps(value, ensure_ascii=False, default=str) if value else ""
     if isinstance(value, str) and not re.search("[\0\ud800-\udfff]", value):
         if len(value) > MAX_CHARACTERS:
             raise too_long(where)
@@ -70,6 +73,14 @@ def as_text(value: object, where: str) -> str:
     if isinstance(value, int | float):
         return json.dumps(value)
     raise UserError(f"{where} has {value!r:.60} where text belongs. Mend or remove it.")
+
+
+def as_json(text: str) -> str:
+    """Returns a nested field as the same JSON from any format: keys sorted, and numbers as text."""
+    value = text
+    with contextlib.suppress(json.JSONDecodeError):
+        value = _parse(text, "A field") if text.lstrip()[0] in "[{" else text
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
 def _record(where: str, item: object) -> Record:

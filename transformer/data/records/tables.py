@@ -75,14 +75,15 @@ def from_records(items: Iterator[objects.Record], columns: Columns, ahead: int =
             if columns.under(header, [row], where) != places:
                 raise columns.in_doubt(where, header)
         for number, parts in enumerate(places):
-            is_reference = bool(columns.languages and number)
+            is_reference = columns.repeats_last and number > 0
             found = [values[own[i]] for i in parts if i < len(own) and own[i] in values]
             if not found and not (is_reference and number > 1):
                 raise columns.in_doubt(where, list(record))
             if is_reference and len(found) == 1 and isinstance(found[0], list):
                 texts += [objects.as_text(one, where) for one in found[0] or [""]]
             else:
-                texts.append(_joined([objects.as_text(one, where) for one in found]))
+                is_nested = number in columns.nested
+                texts.append(_joined([objects.as_text(one, where, is_nested) for one in found]))
         return tuple(texts)
 
     return Table(_named(places, keys), itertools.starmap(example, itertools.chain(head, items)))
@@ -122,10 +123,10 @@ def _under_header(where: str, head: list[Row], columns: Columns) -> Layout | Non
             continue
         below = [row for _, row in head[i + 1 :] if row != header]
         above = [line for line, row in head[:i] if _is_like(row, below or [header], len(header))]
-        by_language = columns.names_languages(header)
-        if columns.strict and (len(above) > 2 or (number - 1 in above and not by_language)):
+        is_certain = columns.is_unmistakable(header)
+        if columns.strict and (len(above) > 2 or (number - 1 in above and not is_certain)):
             require(
-                not by_language and places == [[i] for i in range(len(header))],
+                not is_certain and places == [[i] for i in range(len(header))],
                 f"{where} has rows of data above the header in line {number:,}. Move the header "
                 "to the top, or remove what is above it.",
             )
@@ -144,7 +145,7 @@ def _by_place(path: Path, head: list[Row], columns: Columns) -> Layout:
     full = [row for row in head if sum(bool(cell.strip()) for cell in row[1]) > 1]
     if 3 * len(full) < len(head):
         require(
-            min(map(len, columns.layouts)) == 1,
+            columns.fewest == 1,
             f"{path} has only one column, and {columns.wanted} are needed. Give a TSV, CSV, JSON "
             "Lines or Parquet file with that extension, or set data.format. Two plain files go by "
             "their prefix: corpus/train for corpus/train.en and corpus/train.de.",

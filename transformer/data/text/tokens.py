@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from transformer.data.tokenizers.imported import target_encoder
-from transformer.data.tokenizers.vocabulary import Vocabulary
+from transformer.data.tokenizers.vocabulary import Vocabulary, target_encoder
 
 CHUNK = 10_000
 

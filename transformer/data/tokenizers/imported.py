@@ -14,14 +14,11 @@ import itertools
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import sentencepiece
 import tokenizers
-
-if TYPE_CHECKING:
-    from transformer.data.tokenizers.vocabulary import Vocabulary
 
 FILE = "vocabulary.tokenizer.json"
 VERSION = 2
@@ -86,11 +83,6 @@ class Imported:
         if self.version == 1:
             return [unicodedata.normalize("NFC", line) for line in lines]
         return list(lines)
-
-
-def target_encoder(vocabulary: "Vocabulary") -> Callable[[Sequence[str]], list[list[int]]]:
-    """`encode` for the target of a translation, which Marian splits unlike the source."""
-    return vocabulary.encode_target if isinstance(vocabulary, Imported) else vocabulary.encode
 
 
 class _Tokenizer:

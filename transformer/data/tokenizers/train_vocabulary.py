@@ -1,8 +1,9 @@
 """Learning the vocabulary that `data.tokenizer` names, once for each text and size."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import sentencepiece
@@ -27,10 +28,13 @@ def check_settings(data: ConfigDict) -> None:
 
 
 def learn_vocabulary(
-    data: ConfigDict, examples: Callable[[], Iterable[Sequence[str]]], count: int, text_hash: str
+    data: ConfigDict,
+    examples: Callable[[], Iterable[Any]],
+    texts: Callable[[Any], Iterable[str]],
+    count: int,
+    key: object,
 ) -> Vocabulary:
-    """`examples()` reads the `count` examples, each some lines, unless the cache has the result."""
-    check_settings(data)
+    """Learns from the `texts` of `count` examples, unless the cache has a result under the key."""
     unit, size = data.tokenizer, data.vocab_size
 
     def write(folder: Path) -> None:
@@ -39,16 +43,20 @@ def learn_vocabulary(
         if unit == "bpe":
             sampled = np.random.RandomState(0).permutation(count) < SAMPLE
             chosen = itertools.compress(examples(), sampled.tobytes())
-            parts = _parts(itertools.chain.from_iterable(chosen), max(1, SAMPLE // count))
+            parts = _parts(
+                itertools.chain.from_iterable(map(texts, chosen)), max(1, SAMPLE // count)
+            )
             learnt = subwords.train_subwords(parts, size)
         else:
-            learnt = symbols.count_symbols(itertools.chain.from_iterable(examples()), unit, size)
+            lines = itertools.chain.from_iterable(map(texts, examples()))
+            learnt = symbols.count_symbols(lines, unit, size)
         for name, content in learnt.files().items():
             (folder / name).write_bytes(content)
 
-    key = text_hash, unit, size, SAMPLE, sentencepiece.__version__
+    key = key, unit, size, SAMPLE, sentencepiece.__version__
     vocabulary = load_vocabulary(cached("vocabulary", key, write))
-    short = f", all that the text can fill of {size:,}" * (vocabulary.size < size and unit == "bpe")
+    is_short = vocabulary.size < size and unit == "bpe"
+    short = f", all that the text can fill of {size:,}" if is_short else ""
     log.info(f"Vocabulary: {vocabulary.size:,} pieces{short}.")
     return vocabulary
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from transformer.data.tokenizers import subwords, symbols
+from transformer.data.tokenizers import imported, subwords, symbols
 from transformer.errors import UserError
 
 
@@ -28,19 +28,16 @@ class Vocabulary(Protocol):
         """What a folder must hold, by name, for `load_vocabulary` to give this one back."""
 
 
-def _imported(content: bytes) -> Vocabulary:
-    from transformer.data.tokenizers.imported import (
-        Imported,  # Only such runs pay for `tokenizers`.
-    )
-
-    return Imported(content)
+def target_encoder(vocabulary: Vocabulary) -> Callable[[Sequence[str]], list[list[int]]]:
+    """Returns `encode` for the target of a translation, which Marian splits unlike the source."""
+    return getattr(vocabulary, "encode_target", vocabulary.encode)
 
 
 # A file's name tells the kind. Each loader raises ValueError for damaged bytes.
 LOADERS: dict[str, Callable[[bytes], Vocabulary]] = {
     subwords.FILE: subwords.Subwords,
     symbols.FILE: symbols.Symbols,
-    "vocabulary.tokenizer.json": _imported,
+    imported.FILE: imported.Imported,
 }
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from transformer.data import labelled
 from transformer.data.rows import Typed
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.tasks.answers import Answers
+from transformer.tasks.classification.data import prepare, resolve
 from transformer.tasks.classification.predictor import Classifier, build_model
 from transformer.tasks.task import Examples, Task
 
@@ -24,8 +24,8 @@ class AnswersToPairs(Answers):
 
 
 def _prepare(config: ConfigDict, vocabulary: Vocabulary | None) -> Examples:
-    examples = labelled.prepare(config.data, vocabulary)
-    weightless = Classifier(config, examples.vocabulary, params=None, corpus=examples.corpus)
+    examples = prepare(config, vocabulary)
+    weightless = Classifier(config, examples.assets, params=None, corpus=examples.corpus)
     weightless.on("dev").check_lengths(examples.dev, "dev", None)
     return examples
 
@@ -36,7 +36,7 @@ def _objective(config: ConfigDict, vocabulary: Vocabulary) -> Answers:
 
 
 TASK = Task(
-    resolve=labelled.resolve,
+    resolve=resolve,
     prepare=_prepare,
     objective=_objective,
     predictor=Classifier,

@@ -12,8 +12,7 @@ from jaxtyping import Float
 from ml_collections import ConfigDict
 
 from transformer.console import log, progress
-from transformer.data import checks, labelled, overlap
-from transformer.data.labels import labels_of
+from transformer.data import checks
 from transformer.data.records.tables import Example
 from transformer.data.rows import Packed
 from transformer.data.text import framing
@@ -26,6 +25,9 @@ from transformer.models.encoder_only import TextClassifier
 from transformer.tasks.answers import Answers, longest_text
 from transformer.tasks.architecture import model_config
 from transformer.tasks.batching import in_batches
+from transformer.tasks.classification.data import RECORDS, loss_to_length
+from transformer.tasks.classification.labels import labels_of
+from transformer.tasks.reading import read_scored
 from transformer.tasks.task import HostMap, Measured, Predictor, Scores, alone
 
 CHUNK = 10_000  # Lines that are packed together, and so held in memory.
@@ -91,22 +93,15 @@ class Classifier(Predictor):
         return Measured(metrics, "\n".join(samples))
 
     def read(self, split: str, data: str | None) -> tuple[list[Example], dict[str, Any]]:
-        settings, model = self.data_settings(data), self.on(split, data)
-        if data:
-            examples = labelled.read_spec(settings, data, insists=self.was_told("columns"))
-        else:
-            examples = labelled.read_split(settings, split)
-        heading = model.heading(split, data, labelled.fingerprint(examples))
-        heading |= labelled.shares(
-            settings, split, examples, self.vocabulary, self.seen(data), model.preparation, data
-        )
-        return examples, heading | {"cut_share": model.check_lengths(examples, split, data)}
+        examples, header = read_scored(RECORDS, self, split, data)
+        cut_share = self.on(split, data).check_lengths(examples, split, data)
+        return examples, self.header(split, data) | header | {"cut_share": cut_share}
 
     def check_lengths(self, examples: Sequence[Example], split: str, data: str | None) -> float:
         """Returns the share of examples that are longer than the context. Too many are refused."""
         lengths = self._encode([example[:-1] for example in examples]).lengths
         remedy = "Shorten them, or use a model with a longer context"
-        cut = labelled.loss_to_length(lengths, longest_text(self.config), remedy)
+        cut = loss_to_length(lengths, longest_text(self.config), remedy)
         if checks.is_checked(self.config.data, split, data):
             checks.refuse_losses(self.config.data, f"the texts of {data or split}", [cut])
         if cut.share:
@@ -134,10 +129,6 @@ class Classifier(Predictor):
             "confusion": confusion,
         }
         return Scores(report, {"accuracy": correct, "loss": loss})
-
-    def index_training_text(self) -> tuple[str, overlap.Seen]:
-        examples = labelled.read_training(self.config.data)
-        return labelled.fingerprint(examples), labelled.index(examples)
 
     def _encode(self, inputs: Sequence[Sequence[str]]) -> Encoded:
         pairs = self.config.data.text_pairs

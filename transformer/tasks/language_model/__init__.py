@@ -5,9 +5,10 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from transformer.data import plain_text
+from transformer.data import plain_text as plain_text
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.tasks.language_model.counted import CountedLanguageModel, Counting
+from transformer.tasks.language_model.data import prepare, resolve
 from transformer.tasks.language_model.model import NextInText, build_model
 from transformer.tasks.language_model.neural import NeuralLanguageModel
 from transformer.tasks.language_model.predictor import LanguageModel
@@ -27,8 +28,8 @@ def _predictor(config: ConfigDict, *fields: Any, **named: Any) -> LanguageModel:
 
 
 TASK = Task(
-    resolve=plain_text.resolve,
-    prepare=lambda config, vocabulary: plain_text.prepare(config.data, vocabulary),
+    resolve=resolve,
+    prepare=prepare,
     objective=_objective,
     predictor=_predictor,
     criterion="loss",

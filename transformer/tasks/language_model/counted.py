@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,7 +11,6 @@ from jaxtyping import Array, Float
 
 from transformer.baselines import ngrams
 from transformer.console import log
-from transformer.data.plain_text import Prepared
 from transformer.data.text.tokens import Sentences
 from transformer.decoding.strategies import Sampling
 from transformer.errors import UserError, require, stripped
@@ -25,8 +25,8 @@ class Counting:
     order: int
     smoothing: str
 
-    def fit(self, examples: Prepared) -> ngrams.Tables:
-        return ngrams.count(examples.train.text, examples.vocabulary, self.order, self.smoothing)
+    def fit(self, examples: Any) -> ngrams.Tables:
+        return ngrams.count(examples.train.text, examples.assets, self.order, self.smoothing)
 
 
 class CountedLanguageModel(LanguageModel):

@@ -7,28 +7,17 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from transformer.data import plain_text
-from transformer.data.text.framing import FRAME
-from transformer.data.text.windows import Windows
+from transformer.data import plain_text as plain_text
+from transformer.data.text.framing import FRAME as FRAME
+from transformer.data.text.windows import Windows as Windows
 from transformer.data.tokenizers.vocabulary import Vocabulary
-from transformer.errors import require
-from transformer.tasks.masked_lm.masking import Framed, Masking, mask_id
+from transformer.errors import require as require
+from transformer.tasks.masked_lm.data import prepare, resolve
+from transformer.tasks.masked_lm.masking import Framed as Framed
+from transformer.tasks.masked_lm.masking import Masking, mask_id
 from transformer.tasks.masked_lm.predictor import MaskedModel, build_model
-from transformer.tasks.task import Examples, Task
-
-
-def _resolve(data: ConfigDict) -> None:
-    require(data.max_length > FRAME, f"data.max_length must be above {FRAME}.")
-    plain_text.resolve(data)
-
-
-def _prepare(config: ConfigDict, vocabulary: Vocabulary | None) -> Examples:
-    require(config.train.mask_rate > 0, "train.mask_rate must be above 0.")
-    examples = plain_text.prepare(config.data, vocabulary)
-    text, vocabulary = examples.train.text, examples.vocabulary
-    windows = Windows.to_train_on(text, config.data.max_length - FRAME, vocabulary.eos_id)
-    rows: Any = Framed(windows, vocabulary)
-    return dataclasses.replace(examples, train=rows)
+from transformer.tasks.task import Examples as Examples
+from transformer.tasks.task import Task
 
 
 def _objective(config: ConfigDict, vocabulary: Vocabulary) -> Masking:
@@ -46,8 +35,8 @@ def _next_command(config: ConfigDict, run: Path) -> str:
 
 
 TASK = Task(
-    resolve=_resolve,
-    prepare=_prepare,
+    resolve=resolve,
+    prepare=prepare,
     objective=_objective,
     predictor=MaskedModel,
     criterion="loss",

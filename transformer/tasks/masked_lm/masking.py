@@ -5,13 +5,11 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int
 
 from transformer import ops
 from transformer.data.rows import Packed
-from transformer.data.text.windows import Windows
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.ops.dropout import STRIDE, U32, hash32
 from transformer.tasks.answers import Answers
@@ -20,25 +18,6 @@ from transformer.tasks.answers import Answers
 def mask_id(vocabulary: Vocabulary) -> int:
     """BERT has a token for it. Elsewhere the padding's is free, since segments mark padding."""
     return getattr(vocabulary, "mask_id", vocabulary.pad_id)
-
-
-@dataclasses.dataclass(frozen=True)
-class Framed:
-    """`Rows` of running text, each between a start and an end token."""
-
-    windows: Windows
-    vocabulary: Vocabulary
-
-    def __len__(self) -> int:
-        return len(self.windows)
-
-    def take(self, indices: Int[np.ndarray, " rows"]) -> tuple[Packed]:
-        [window], v = self.windows.take(indices), self.vocabulary
-        tokens, last = np.pad(window.tokens, ((0, 0), (1, 1))), window.segments.sum(1)[:, None] + 1
-        positions = np.arange(tokens.shape[1])
-        tokens = np.select([positions == 0, positions == last], [v.bos_id, v.eos_id], tokens)
-        real = (positions <= last) & (last > 1)
-        return (Packed(*(np.where(real, x, 0).astype(np.int32) for x in (tokens, 1, positions))),)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

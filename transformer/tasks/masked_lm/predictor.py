@@ -19,7 +19,8 @@ from transformer.models.encoder_only import MaskedLanguageModel
 from transformer.tasks.answers import Answers, longest_text
 from transformer.tasks.architecture import model_config
 from transformer.tasks.batching import by_row
-from transformer.tasks.masked_lm.masking import Framed, mask_id
+from transformer.tasks.masked_lm.data import Framed
+from transformer.tasks.masked_lm.masking import mask_id
 from transformer.tasks.task import HostMap
 from transformer.tasks.text_predictor import TextPredictor
 

@@ -6,20 +6,21 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from transformer import limits
-from transformer.data import checks, parallel
+from transformer.data import checks
 from transformer.data.corpora import named
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import UserError
 from transformer.tasks.next_token import NextToken
 from transformer.tasks.task import Examples, Task
+from transformer.tasks.translation import data
 from transformer.tasks.translation.model import build_model
 from transformer.tasks.translation.predictor import Translator
 
 
 def _prepare(config: ConfigDict, vocabulary: Vocabulary | None) -> Examples:
-    examples = parallel.prepare(config.data, vocabulary, config.data.source_prefix or "")
+    examples = data.prepare(config, vocabulary)
     # A dev set that cannot be scored is refused now, not at the first evaluation.
-    weightless = Translator(config, examples.vocabulary, params=None, corpus=examples.corpus)
+    weightless = Translator(config, examples.assets, params=None, corpus=examples.corpus)
     pairs, is_checked = [x[:2] for x in examples.dev], checks.is_checked(config.data, "dev")
     try:
         sources, _ = weightless.on("dev").encode_pairs(pairs, within_table=is_checked)
@@ -36,13 +37,13 @@ def _objective(config: ConfigDict, vocabulary: Vocabulary) -> NextToken:
 
 def _next_command(config: ConfigDict, run: Path) -> str:
     folder = shlex.quote(str(run))
-    if named.is_generated(config.data) and config.data.source_lang == "es":
+    if named.corpus_of(config.data).generated and config.data.source_lang == "es":
         return f'echo "el martes 3 de marzo de 2015" | transformer translate {folder}'
     return f"transformer evaluate {folder}"
 
 
 TASK = Task(
-    resolve=named.resolve,
+    resolve=data.resolve,
     prepare=_prepare,
     objective=_objective,
     predictor=Translator,

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from transformer.data import checks, parallel
-from transformer.data.corpora import named
+from transformer.data import checks
 from transformer.data.records.tables import Example
 from transformer.data.text.preparation import LOWERCASE
-from transformer.errors import require
 from transformer.files import save_beside_run
 from transformer.metrics import scores, significance
 from transformer.tasks.likelihood import loss_and_perplexity
+from transformer.tasks.reading import read_scored
 from transformer.tasks.task import HostMap, Measured, Scores, alone
+from transformer.tasks.translation.data import RECORDS
 from transformer.tasks.translation.predictor import Translator
 
 Examples = Sequence[Example]  # Each is a source and its references.
@@ -94,23 +94,11 @@ def report(
 
 def read(translator: Translator, split: str, data: str | None) -> tuple[Examples, dict[str, Any]]:
     """Returns the examples with their references prepared, and the heading of a report on them."""
-    settings, translator = translator.data_settings(data), translator.on(split, data)
-    if data:
-        given = list(named.read_pairs(settings, data, insists=translator.was_told("columns")))
-    else:
-        given = named.read_split(settings, split)
-        if split == "test" and not settings.test and split in named.held_out_splits(settings):
-            translator.require_same_training_text(split, named.survey_training(settings).hash)
-    require(bool(given), f"{data or split} holds no pairs to score.")
-    preparation, vocabulary = translator.preparation, translator.vocabulary
-    examples = parallel.with_prepared_references(given, preparation)
-    heading = translator.heading(split, data, parallel.fingerprint(examples))
-    is_checked = checks.is_checked(settings, split, data)
-    translator.encode_pairs([x[:2] for x in examples], within_table=is_checked)  # Refuses now.
-    seen = translator.seen(data)
-    heading |= parallel.shares(settings, split, examples, vocabulary, seen, preparation, data)
-    changed = sum(a != b for a, b in zip(given, examples, strict=True))
-    return examples, heading | {"references_prepared": changed}
+    examples, header = read_scored(RECORDS, translator, split, data)
+    is_checked = checks.is_checked(translator.config.data, split, data)
+    pairs = [example[:2] for example in examples]
+    translator.on(split, data).encode_pairs(pairs, within_table=is_checked)  # Refuses now.
+    return examples, translator.header(split, data) | header
 
 
 def bleu_for(

@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING, Any
 from flax import linen as nn
 
 from transformer.console import log, progress
-from transformer.data import overlap
-from transformer.data.corpora import named
 from transformer.data.records.lines import in_chunks
 from transformer.data.records.tables import Example
 from transformer.data.text import sentences
 from transformer.data.text.preparation import apply_rules
-from transformer.data.tokenizers.imported import target_encoder
+from transformer.data.tokenizers.vocabulary import target_encoder
 from transformer.decoding.continuous_batch import Found, Request
 from transformer.decoding.scheduler import Scheduler
 from transformer.decoding.search import Search
@@ -161,10 +159,6 @@ class Translator(Predictor):
         from transformer.tasks.translation import evaluation
 
         return evaluation.score(self, split, data)[0]
-
-    def index_training_text(self) -> tuple[str, overlap.Seen]:
-        survey = named.survey_training(self.config.data)
-        return survey.hash, survey.seen
 
     def translate_all(self, lines: Sequence[str], **options: Any) -> list[str]:
         """As `translate`, with the far higher limit of a test set, whose every line must count."""

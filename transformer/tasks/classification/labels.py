@@ -4,7 +4,7 @@ import collections
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ml_collections import ConfigDict
 
@@ -32,8 +32,10 @@ def labels_of(data: ConfigDict) -> list[str]:
     return labels
 
 
-def labels_seen(examples: Sequence[Example], files: object) -> list[str]:
+def labels_seen(files: Iterable[Example]) -> list[str]:
     """Returns the labels of the training examples, unless they are likely to be a mistake."""
+    examples = list(filter(all, files))
+    require(bool(examples), f"No row of {files} has both a text and a label. Check data.columns.")
     counts = collections.Counter(example[-1] for example in examples)
     labels = sorted(counts)
     require(len(labels) > 1, f"Every text in {files} has the label {labels[0]!r}. Two are needed.")
@@ -59,24 +61,18 @@ def labels_seen(examples: Sequence[Example], files: object) -> list[str]:
     return _without_no_label(labels, files)
 
 
-def check_known(examples: Sequence[Example], data: ConfigDict, files: object) -> None:
-    labels = labels_of(data)
-    known = set(labels)
-    for text, *_, label in examples:
-        if label in known:
-            continue
-        if all(re.fullmatch(r"LABEL_\d+", name) for name in labels):
-            numbers = json.dumps([name.removeprefix("LABEL_") for name in labels[:NAMED]])
-            remedy = (
-                "The imported model does not name its classes. Import it again with the file's "
-                f"labels in their order, as in --config.data.labels='{numbers}'."
-            )
-        else:
-            remedy = "Mend the file, or train with all the labels in data.labels."
-        raise UserError(
-            f"{files} has the label {label[:60]!r} (for {text[:40]!r}), which is unseen in "
-            f"training. The labels are {listed(labels)} {remedy}"
+def unknown_label(label: str, text: str, labels: Sequence[str], files: object) -> UserError:
+    remedy = "Mend the file, or train with all the labels in data.labels."
+    if all(re.fullmatch(r"LABEL_\d+", name) for name in labels):
+        numbers = json.dumps([name.removeprefix("LABEL_") for name in labels[:NAMED]])
+        remedy = (
+            "The imported model does not name its classes. Import it again with the file's "
+            f"labels in their order, as in --config.data.labels='{numbers}'."
         )
+    return UserError(
+        f"{files} has the label {label[:60]!r} (for {text[:40]!r}), which is unseen in training. "
+        f"The labels are {listed(labels)} {remedy}"
+    )
 
 
 def listed(labels: Sequence[str]) -> str:

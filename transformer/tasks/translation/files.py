@@ -1,68 +1,33 @@
-"""The examples of a SPEC: tables, and for translation also two plain files with one prefix."""
+"""The files of parallel text: tables, or two plain files with one prefix."""
 
-import dataclasses
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
 from transformer.data.records import locations
-from transformer.data.records.columns import Columns
+from transformer.data.records.files import RecordFiles, not_empty
 from transformer.data.records.formats import TABLES, Reading, check_plain, without_compression
 from transformer.data.records.lines import one_line, read_lines
-from transformer.data.records.tables import Example, read_table
-from transformer.data.store import stamp
-from transformer.errors import UserError, require
+from transformer.data.records.tables import Example
+from transformer.errors import UserError
 
 
-@dataclasses.dataclass(frozen=True)
-class ExampleFiles:
-    """Files of examples, which can be read any number of times."""
-
-    parts: list[list[Path]]  # Each is one table, or a source file and a target file.
-    columns: Columns
-    reading: Reading = dataclasses.field(default_factory=Reading)
-
-    def __iter__(self) -> Iterator[Example]:
-        """Every example, with or without gaps. Each text is one line, with no space around it."""
-        for paths in self.parts:
-            example = None
-            if len(paths) == 1:
-                for texts in read_table(paths[0], self.reading, self.columns).examples:
-                    example = tuple([one_line(text).strip() for text in texts])
-                    if self.columns.languages and len(example) > 2:  # Of references, some may lack.
-                        example = example[0], *(list(filter(None, example[1:])) or [""])
-                    yield example
-            else:
-                for source, target in _read_aligned(paths, self.reading):
-                    yield (example := (source.strip(), target.strip()))
-            require(example is not None, f"{paths[0]} is empty. Give a file with text in it.")
-
-    def __str__(self) -> str:
-        return locations.listed([path for paths in self.parts for path in paths])
-
-    def columns_taken(self) -> str:
-        """Returns, for the log, the columns that are read from the first file."""
-        [first, *other_side] = self.parts[0]
-        if other_side:
-            return ""
-        return f" (columns {read_table(first, self.reading, self.columns).columns})"
-
-    def key(self) -> object:
-        """Changes whenever the examples may have, without reading large files."""
-        stamps = [[(path.suffixes, stamp(path)) for path in paths] for paths in self.parts]
-        return stamps, dataclasses.astuple(self.columns), self.reading
+def read_examples(files: RecordFiles) -> Iterator[Example]:
+    """Yields each source with its references. Each text is one line, with no space around it."""
+    for paths in files.parts:
+        if len(paths) == 2:
+            for source, target in not_empty(paths[0], _read_aligned(paths, files.reading)):
+                yield source.strip(), target.strip()
+            continue
+        for texts in not_empty(paths[0], files.table(paths[0]).examples):
+            example = tuple([one_line(text).strip() for text in texts])
+            if len(example) > 2:  # Some of its references may be missing.
+                example = example[0], *(list(filter(None, example[1:])) or [""])
+            yield example
 
 
-def locate_pairs(spec: str, columns: Columns, reading: Reading) -> ExampleFiles:
-    """Returns the files of a SPEC of parallel text, or raises for the first that is missing."""
-    assert columns.languages
-    paths = locations.paths_of(spec)
-    return ExampleFiles(
-        [x for p in paths for x in _parts_at(p, columns.languages)], columns, reading
-    )
-
-
-def _parts_at(path: Path, languages: tuple[str, str]) -> list[list[Path]]:
+def parts_at(path: Path, languages: tuple[str, str]) -> list[list[Path]]:
+    """Returns the tables and the pairs of files that a path names, or raises if there are none."""
     if sides := _sides(path, languages):
         return [sides]
     if (table := locations.plain_or_compressed(path)).is_file():

@@ -1,0 +1,173 @@
+"""From a config to the rows that a task trains on: one path for every kind of record.
+
+Each stage is cached under the content and the settings that it depends on.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from transformer.console import log
+from transformer.data import checks, splits
+from transformer.data.checks import Loss
+from transformer.data.profile import CorpusProfile
+from transformer.data.records.kinds import Records, ScoredSet
+from transformer.data.rows import Rows
+from transformer.data.splits import TrainingSet
+from transformer.data.store import cached
+from transformer.data.text.packing import PackedRows, Plan, plan_rows
+from transformer.data.text.tokens import Sentences, read_tokens, write_tokens
+from transformer.data.tokenizers import train_vocabulary
+from transformer.data.tokenizers.vocabulary import Vocabulary
+from transformer.errors import require
+
+# Makes rows of the training set with the vocabulary, if any, and says what is lost on the way.
+Encode = Callable[[ConfigDict, TrainingSet, Any], tuple[Rows, list[Loss]]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    train: Rows
+    dev: Any  # The examples, as the task's evaluator takes them.
+    hashes: dict[str, str]  # Of the "train" and "dev" examples. A run resumes only on the same.
+    assets: Any = None  # A vocabulary, or anything else with a `fingerprint` and `files()`.
+    corpus: CorpusProfile = dataclasses.field(default_factory=CorpusProfile)
+    dev_overlap: float | None = None  # The share of dev that also stands in train.
+
+
+def packed_texts(
+    config: ConfigDict, train: TrainingSet, vocabulary: Vocabulary, prefix: str = ""
+) -> tuple[PackedRows, list[Loss]]:
+    """Returns rows with a side for each text field. The prefix goes before the first side."""
+    length = config.data.max_length
+    key = splits.identity(train.records), train.selection.hash, vocabulary.fingerprint, prefix
+
+    def tokenize(folder: Path) -> None:
+        texts = train.examples("Tokenising")
+        if train.records.text_fields != list(train.records.fields):
+            texts = (tuple(train.records.texts(example).values()) for example in texts)
+        if prefix:
+            texts = ((prefix + first, *rest) for first, *rest in texts)
+        write_tokens(folder, texts, vocabulary, vocabulary.eos_id)
+
+    def pack(folder: Path) -> None:
+        for name, array in plan_rows(sides, length)._asdict().items():
+            np.save(folder / name, array)
+
+    tokens = cached("tokens", key, tokenize)
+    sides = [read_tokens(tokens, i, vocabulary) for i in range(len(train.records.text_fields))]
+    too_long = _loss_to_length(config.data, train, sides)
+    rows = cached("rows", [key, length], pack)
+    plan = Plan(*(np.asarray(np.load(rows / f"{name}.npy", "r")) for name in Plan._fields))
+    return PackedRows(sides, plan, length), [too_long]
+
+
+def prepare_data(
+    records: Records,
+    config: ConfigDict,
+    vocabulary: Vocabulary | None = None,
+    encode: Encode = packed_texts,
+) -> Data:
+    """Reads, checks and encodes a task's data. Learns a vocabulary unless given one."""
+    data, learns = config.data, vocabulary is None and bool(records.text_fields)
+    for spec in filter(None, (data.train, data.dev, data.test)):
+        records.locate(data, spec)  # A missing file is refused before anything is read.
+    if learns:
+        train_vocabulary.check_settings(data)
+    test, dev = splits.find_split(records, data, "test"), splits.read_split(records, data, "dev")
+    train = splits.training_set(records, data)
+    selection, losses = train.selection, list[Loss]()
+
+    def lose(more: list[Loss]) -> None:
+        losses.extend(more)
+        if checks.is_checked(data, "train"):
+            checks.refuse_losses(data, f"the {records.noun} of {train.files}", losses)
+
+    lose(selection.losses)
+    if learns:
+        vocabulary = train_vocabulary.learn_vocabulary(
+            data,
+            lambda: train.examples("Sampling"),
+            lambda example: records.texts(example).values(),
+            train.size,
+            key=[splits.identity(records), selection.hash],
+        )
+    first = records.for_log(data, selection.sample[0])
+    checks.log_first_example(vocabulary, train.described, first, records.text_fields)
+    lose(
+        [
+            checks.loss_to_unknown(
+                checks.unknown_in(vocabulary, map(records.texts, selection.sample))
+            )
+        ]
+    )
+
+    corpus, scored = CorpusProfile.of(data, selection.preparation, selection.seen), {}
+    for split, given in {"dev": dev, "test": test}.items():
+        if given:
+            name, preparation = checks.name_of(data, split), corpus.preparation_for(data, split)
+            scored[split] = records.scored_set(given, name, preparation, corpus.seen)
+            check_scored(records, data, split, None, scored[split], vocabulary)
+
+    rows, lost = encode(config, train, vocabulary)
+    lose(lost)
+    _report(train, rows, losses)
+    corpus.log()
+    for split, found in scored.items():
+        if found.overlap:
+            log.info(f"{found.overlap:.1%} of {split} also stands in train.")
+    hashes = {"train": selection.hash, "dev": scored["dev"].hash}
+    return Data(rows, scored["dev"].examples, hashes, vocabulary, corpus, scored["dev"].overlap)
+
+
+def check_scored(
+    records: Records,
+    data: ConfigDict,
+    split: str,
+    spec: str | None,
+    found: ScoredSet,
+    vocabulary: Vocabulary | None,
+) -> dict[str, Any]:
+    """Returns a set's part of a report's header, unless its scores would be meaningless."""
+    name = checks.name_of(data, split, spec)
+    unknown = checks.unknown_in(vocabulary, map(records.texts, found.as_read))
+    if checks.is_checked(data, split, spec):
+        checks.refuse_losses(data, f"the {records.noun} of {name}", found.losses)
+        is_held_out = not spec and not data[split]
+        if not (is_held_out and splits.training_set(records, data).selection.may_overlap):
+            checks.refuse_overlap(data, name, found.overlap or 0)
+        checks.refuse_unknown(data, name, unknown)
+    checks.log_losses(f"the {records.noun} of {name}", found.losses)
+    shares = {"train_overlap": found.overlap, "unknown_share": unknown.share}
+    return shares | (found.header or {})
+
+
+def _loss_to_length(data: ConfigDict, train: TrainingSet, sides: list[Sentences]) -> Loss:
+    """Returns the share of long examples, or of their tokens where a few hold most of the text."""
+    length, noun = data.max_length, train.records.noun
+    longest = np.max([np.diff(side.bounds) for side in sides], axis=0)
+    count = int(np.sum(longest > length))
+    enough = int(np.quantile(longest, 0.99, method="higher")) if count else length
+    remedy = f"Raise data.max_length ({enough} holds 99%), or raise data.vocab_size."
+    require(count < len(longest), f"All training {noun} are longer than {length} tokens. {remedy}")
+    what = f"{count:,} of {train.size:,} are longer than data.max_length, {length} tokens"
+    of_tokens = float(longest[longest > length].sum() / longest.sum())
+    loss = Loss(count / len(train.selection.kept), what, remedy)
+    if checks.is_checked(data, "train"):
+        return loss._replace(share=of_tokens) if of_tokens > 0.5 else loss
+    checks.refuse_losses(data, f"the {noun} of {train.files}", [loss])  # Even of a named corpus.
+    return loss
+
+
+def _report(train: TrainingSet, rows: Rows, losses: list[Loss]) -> None:
+    noun, selection = train.records.noun, train.selection
+    log.info(f"The training set has {train.size:,} {noun}, which make {len(rows):,} rows.")
+    for split, held in selection.held_out.items():
+        log.info(f"Held out {len(held):,} {noun} as {split}.")
+    if selection.copies:
+        log.info(f"Left out {selection.copies:,} {noun} that repeat or mirror a held-out one.")
+    checks.log_losses(f"the training {noun}", losses)

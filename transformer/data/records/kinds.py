@@ -1,0 +1,172 @@
+"""A task's description of its records: their fields, and what is particular about them."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool
+from ml_collections import ConfigDict
+
+from transformer.data import holdout, overlap
+from transformer.data.checks import Loss
+from transformer.data.overlap import Seen
+from transformer.data.records import locations, objects
+from transformer.data.records.columns import DOCUMENT_REMARKS, Columns
+from transformer.data.records.files import RecordFiles, not_empty
+from transformer.data.records.formats import Reading
+from transformer.data.records.lines import with_progress
+from transformer.data.text.preparation import SAMPLE, Preparation, apply_rules
+from transformer.errors import require
+
+
+class Selection(NamedTuple):
+    """What becomes of the examples in the training files."""
+
+    kept: Bool[np.ndarray, " examples"]  # Which are trained on.
+    hash: str  # Of the kept examples, however they are stored.
+    seen: Seen  # The hashes in which scored examples are looked up.
+    held_out: dict[str, list[Any]]  # By split.
+    sample: list[Any]  # Examples from all over the files, from their first.
+    preparation: Preparation
+    losses: list[Loss]
+    copies: int = 0  # Examples that leave with the held-out ones, and count as no loss.
+    may_overlap: bool = False  # Whether the held-out examples rightly stand in training too.
+
+
+class ScoredSet(NamedTuple):
+    examples: list[Any]  # As they are scored.
+    hash: str  # Scores can be compared only where this is equal.
+    as_read: list[Any]  # As the model reads them, with their text prepared.
+    overlap: float | None  # The share that stands in the training set.
+    losses: Sequence[Loss] = ()
+    header: dict[str, Any] | None = None  # Further entries for a report.
+
+
+@dataclasses.dataclass(frozen=True)
+class Records:
+    """An example is a tuple with a string for each field. A subclass overrides what differs."""
+
+    fields: tuple[str, ...]  # The keys of a record, or the headings of a table's columns.
+    key: tuple[
+        str, ...
+    ] = ()  # Examples that agree in these are held out together. Unset: the first.
+    optional: tuple[str, ...] = ()  # These may be empty. A gap in any other loses the example.
+    nested: tuple[str, ...] = ()  # These may hold lists and objects, and are given as JSON text.
+    not_text: tuple[str, ...] = ()  # These are not tokenised, such as a label or an image's path.
+    kind: str = "records"  # A named corpus must be of the same kind.
+
+    noun: ClassVar[str] = "records"  # What messages call the examples.
+    gap: ClassVar[tuple[str, str]] = "have an empty field", "Check the columns, or remove the rows."
+
+    @property
+    def text_fields(self) -> list[str]:
+        """The fields that the vocabulary reads. With none, the task has no vocabulary."""
+        return [name for name in self.fields if name not in self.not_text + self.nested]
+
+    def by_field(self, example: Any) -> dict[str, str]:
+        return dict(zip(self.fields, example, strict=False))
+
+    def texts(self, example: Any) -> dict[str, str]:
+        values = self.by_field(example)
+        return {name: values[name] for name in self.text_fields if name in values}
+
+    def for_log(self, data: ConfigDict, example: Any) -> dict[str, str]:
+        """Returns the fields of a training example as the model is given them."""
+        return self.by_field(example)
+
+    def headings(self, data: ConfigDict) -> Sequence[str]:
+        """Returns the name of each field's column."""
+        return self.fields
+
+    def columns(self, data: ConfigDict) -> Columns:
+        return Columns(
+            ", ".join(self.fields),
+            (tuple(re.escape(name.casefold()) for name in self.headings(data)),),
+            unused=DOCUMENT_REMARKS,
+            nested=tuple(map(self.fields.index, self.nested)),
+            prose=tuple(map(self.fields.index, self.text_fields[:1])),
+        )
+
+    def parts_at(self, data: ConfigDict, path: Path) -> list[list[Path]]:
+        """Returns the files that one path of a SPEC names, or raises if there are none."""
+        return [[file] for file in locations.files_at(path)]
+
+    def locate(self, data: ConfigDict, spec: str | Path, *, insists: bool = False) -> RecordFiles:
+        """Finds the files of a SPEC. `insists` says that data.columns was given for these."""
+        paths = [spec] if isinstance(spec, Path) else locations.paths_of(spec)
+        parts = [part for path in paths for part in self.parts_at(data, path)]
+        reading = Reading.of(data)
+        columns = dataclasses.replace(
+            self.columns(data), chosen=data.columns, insists=insists, strict=reading.strict
+        )
+        return RecordFiles(parts, columns, reading, self.read)
+
+    def read(self, files: RecordFiles) -> Iterator[Any]:
+        """Yields every example, with its spaces and line breaks. A blank field is empty."""
+        forms = [objects.as_json if name in self.nested else str for name in self.fields]
+        for [path] in files.parts:
+            for cells in not_empty(path, files.table(path).examples):
+                yield tuple(f(x) if x.strip() else "" for f, x in zip(forms, cells, strict=True))
+
+    def for_training(self, examples: Iterable[Any]) -> Iterator[Any]:
+        """Yields the training examples that those of a file make, which may be several each."""
+        return iter(examples)
+
+    def select(self, files: RecordFiles, splits: Sequence[str], size: int) -> Selection:
+        """Holds out `size` examples for each split, by the hashes of their keys."""
+        key = self.key or self.fields[:1]
+        is_whole = bytearray()
+
+        def with_keys(example: Any) -> tuple[str, ...]:
+            is_whole.append(self._is_whole(example))
+            values = (text for name, text in self.by_field(example).items() if name in key)
+            return "\n".join(values), "\n".join(example), *example
+
+        hashes = holdout.hash_sentences(
+            map(with_keys, with_progress(files, f"Reading {self.noun}"))
+        )
+        whole = np.frombuffer(is_whole, bool)
+        gaps = self._loss_to_gaps(files, int(whole.sum()), len(whole))
+        size = min(size, max(1, int(whole.sum()) // 10))
+        chosen, kept = holdout.hold_out(hashes[:, :1], whole, splits, size)
+        holdout.require_some(kept, files)
+        sampled = np.flatnonzero(kept)[:: 1 + kept.sum() // (2 * SAMPLE)]
+        found = holdout.examples_at(files, chosen | {"sample": sampled})
+        sample = found.pop("sample")
+        return Selection(
+            kept,
+            holdout.content_hash(hashes[kept, 2:]),
+            np.unique(hashes[kept, 1]),
+            found,
+            sample,
+            Preparation.of_text([text for one in sample for text in self.texts(one).values()]),
+            [gaps],
+            copies=int(np.sum(whole & ~kept)) - sum(map(len, chosen.values())),
+        )
+
+    def scored_set(
+        self, given: list[Any], where: object, preparation: Preparation, seen: Seen | None
+    ) -> ScoredSet:
+        """Leaves out the examples with a gap. An example overlaps if all its fields do."""
+
+        def prepared(example: Any) -> tuple[str, ...]:
+            texts = {k: apply_rules(preparation.source, x) for k, x in self.texts(example).items()}
+            return tuple((self.by_field(example) | texts).values())
+
+        examples = list(filter(self._is_whole, given))
+        gaps = self._loss_to_gaps(where, len(examples), len(given))
+        as_read = list(map(prepared, examples))
+        forms = (list(zip(map("\n".join, form))) for form in (examples, as_read))
+        share = None if seen is None else max(overlap.share_of_examples(seen, x) for x in forms)
+        return ScoredSet(examples, holdout.hash_of(examples), as_read, share, [gaps])
+
+    def _is_whole(self, example: Any) -> bool:
+        return all(text or name in self.optional for name, text in self.by_field(example).items())
+
+    def _loss_to_gaps(self, where: object, whole: int, total: int) -> Loss:
+        what, remedy = self.gap
+        require(whole > 0, f"All the {self.noun} of {where} {what}. Check data.columns.")
+        return Loss((total - whole) / total, f"{total - whole:,} {what}", remedy)
