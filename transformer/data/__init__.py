@@ -1,1 +1,1 @@
-"""Text to token ids to packed rows. NumPy only."""
+"""The path from a task's records to the rows that it trains on. It imports no JAX."""

@@ -89,16 +89,14 @@ def loss_to_unknown(unknown: Unknown) -> Loss:
     )
 
 
-def refuse_overlap(data: ConfigDict, name: str, overlap: float) -> None:
+def refuse_scored(data: ConfigDict, name: str, overlap: float, unknown: Unknown) -> None:
+    """Refuses a set whose scores would be meaningless."""
     require(
         overlap <= data.max_overlap,
         f"{overlap:.1%} of {name} also stands in the training set, so its scores would measure "
         "memory. Take that part out of one of them. To score it as it is, raise "
         f"data.max_overlap, now {data.max_overlap:g}, to as much as 1.",
     )
-
-
-def refuse_unknown(data: ConfigDict, name: str, unknown: Unknown) -> None:
     require(
         unknown.share <= data.max_unknown,
         f"The vocabulary lacks {unknown.share:.1%} of the tokens of {name}, such as "
@@ -122,7 +120,7 @@ def log_first_example(
 
 def _causes(losses: Sequence[Loss]) -> str:
     found = sorted((loss for loss in losses if loss.share), reverse=True)
-    return "; ".join(f"{loss.what} ({loss.share:.2%})" for loss in found)
+    return "; ".join(f"{loss.what} ({100 * loss.share:.3g}%)" for loss in found)
 
 
 def _encode(vocabulary: Vocabulary, lines: Sequence[str], side: str) -> list[list[int]]:

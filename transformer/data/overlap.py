@@ -31,7 +31,7 @@ def share_of_examples(seen: Seen, examples: Sequence[Sequence[str]]) -> float:
 
 
 def share_of_pairs(seen: Seen, examples: Sequence[Sequence[str]]) -> float:
-    """An example counts if its source was trained on with any of its references."""
+    """Returns the share of examples whose source was trained on with any of their references."""
     pairs = [(source, reference) for source, *references in examples for reference in references]
     found = holdout.contains(seen, holdout.hash_sentences(pairs).sum(axis=1))
     starts = np.cumsum([0, *(len(example) - 1 for example in examples[:-1])])
@@ -56,7 +56,7 @@ def index_spans(lines: Iterable[str], characters: int) -> tuple[Seen, float]:
 
 
 def share_of_spans(seen: Seen, lines: Sequence[str]) -> float | None:
-    """Returns None if the text is too short to have a span among those that are sampled."""
+    """Returns the share of spans that were trained on, or None if the text has no sampled span."""
     whole = holdout.contains(seen, _below(seen[-1], _hash_lines(lines)))
     if len(whole) >= FEWEST_LINES and whole.mean() > MOST_LINES:  # Shuffled, they share few spans.
         return float(whole.mean())
@@ -80,7 +80,7 @@ def _hash_spans(lines: Sequence[str]) -> UInt64[np.ndarray, " spans"]:
 
 
 def _hash_lines(lines: Sequence[str]) -> UInt64[np.ndarray, " lines"]:
-    """Lines are fewer than spans, so their hashes are made smaller, and more pass the bound."""
+    """Returns the long lines' hashes, made smaller so that more of these few pass the bound."""
     long = {text for text in map(_plain, lines) if len(text) >= SHORTEST_LINE}
     return holdout.hash_sentences(zip(long))[:, 0] // np.uint64(SPAN)
 

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -17,9 +16,9 @@ from transformer.data.records.files import RecordFiles
 from transformer.data.records.kinds import Records, ScoredSet, Selection
 from transformer.data.records.lines import with_progress
 from transformer.data.splits import TrainingSet
-from transformer.data.store import cached
-from transformer.data.text.preparation import Preparation, apply_rules, sampled
-from transformer.data.text.tokens import Sentences, read_tokens, write_tokens
+from transformer.data.text.preparation import Preparation, apply_rules, rules_of, sampled
+from transformer.data.text.tokens import Sentences, cached_tokens
+from transformer.data.text.windows import Windows
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import require
 
@@ -79,7 +78,7 @@ class RunningText(Records):
             seen,
             held_out,
             sample,
-            Preparation.of_text(sample),
+            Preparation(rules_of(sample)),
             [long_tail] if long_tail.share > checks.MOST_HELD_OUT else [],
             may_overlap=repeats > REPEATED_ON_PURPOSE,
         )
@@ -106,16 +105,14 @@ def encode(lines: Sequence[str], vocabulary: Vocabulary) -> Sentences:
     return Sentences.of([[*ids, end] for ids in vocabulary.encode(lines)])
 
 
-def training_tokens(train: TrainingSet, vocabulary: Vocabulary) -> Sentences:
-    """Returns the tokens of the training lines, which stay in the cache."""
-
-    def write(folder: Path) -> None:
-        write_tokens(folder, zip(train.examples("Tokenising")), vocabulary, line_end(vocabulary))
-
-    folder = cached("text", [train.selection.hash, vocabulary.fingerprint], write)
-    text = read_tokens(folder, 0, vocabulary)
+def windows(
+    config: ConfigDict, train: TrainingSet, vocabulary: Vocabulary, frame: int = 0
+) -> Windows:
+    """Returns the training text in rows, each with room for `frame` more tokens."""
+    lines = zip(train.examples("Tokenising"))
+    [text] = cached_tokens(train.key, lines, vocabulary, line_end(vocabulary))
     log.info(f"Training on {len(text.tokens):,} tokens.")
-    return text
+    return Windows.to_train_on(text, config.data.max_length - frame, vocabulary.eos_id)
 
 
 def _shortened(lines: list[str]) -> list[str]:

@@ -20,7 +20,7 @@ from transformer.data.rows import Rows
 from transformer.data.splits import TrainingSet
 from transformer.data.store import cached
 from transformer.data.text.packing import PackedRows, Plan, plan_rows
-from transformer.data.text.tokens import Sentences, read_tokens, write_tokens
+from transformer.data.text.tokens import Sentences, cached_tokens
 from transformer.data.tokenizers import train_vocabulary
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import require
@@ -44,24 +44,19 @@ def packed_texts(
 ) -> tuple[PackedRows, list[Loss]]:
     """Returns rows with a side for each text field. The prefix goes before the first side."""
     length = config.data.max_length
-    key = splits.identity(train.records), train.selection.hash, vocabulary.fingerprint, prefix
-
-    def tokenize(folder: Path) -> None:
-        texts = train.examples("Tokenising")
-        if train.records.text_fields != list(train.records.fields):
-            texts = (tuple(train.records.texts(example).values()) for example in texts)
-        if prefix:
-            texts = ((prefix + first, *rest) for first, *rest in texts)
-        write_tokens(folder, texts, vocabulary, vocabulary.eos_id)
+    records, texts = train.records, train.examples("Tokenising")
+    if len(records.text_fields) < len(records.fields):
+        texts = (tuple(records.texts(example).values()) for example in texts)
+    if prefix:
+        texts = ((prefix + first, *rest) for first, *rest in texts)
+    sides = cached_tokens([train.key, prefix], texts, vocabulary, vocabulary.eos_id)
+    too_long = _loss_to_length(config.data, train, sides)
 
     def pack(folder: Path) -> None:
         for name, array in plan_rows(sides, length)._asdict().items():
             np.save(folder / name, array)
 
-    tokens = cached("tokens", key, tokenize)
-    sides = [read_tokens(tokens, i, vocabulary) for i in range(len(train.records.text_fields))]
-    too_long = _loss_to_length(config.data, train, sides)
-    rows = cached("rows", [key, length], pack)
+    rows = cached("rows", [train.key, prefix, vocabulary.fingerprint, length], pack)
     plan = Plan(*(np.asarray(np.load(rows / f"{name}.npy", "r")) for name in Plan._fields))
     return PackedRows(sides, plan, length), [too_long]
 
@@ -78,7 +73,8 @@ def prepare_data(
         records.locate(data, spec)  # A missing file is refused before anything is read.
     if learns:
         train_vocabulary.check_settings(data)
-    test, dev = splits.find_split(records, data, "test"), splits.read_split(records, data, "dev")
+    test = splits.read_split(records, data, "test", optional=True)
+    dev = splits.read_split(records, data, "dev")
     train = splits.training_set(records, data)
     selection, losses = train.selection, list[Loss]()
 
@@ -89,13 +85,7 @@ def prepare_data(
 
     lose(selection.losses)
     if learns:
-        vocabulary = train_vocabulary.learn_vocabulary(
-            data,
-            lambda: train.examples("Sampling"),
-            lambda example: records.texts(example).values(),
-            train.size,
-            key=[splits.identity(records), selection.hash],
-        )
+        vocabulary = train_vocabulary.learn_vocabulary(data, train)
     first = records.for_log(data, selection.sample[0])
     checks.log_first_example(vocabulary, train.described, first, records.text_fields)
     lose(
@@ -138,9 +128,8 @@ def check_scored(
     if checks.is_checked(data, split, spec):
         checks.refuse_losses(data, f"the {records.noun} of {name}", found.losses)
         is_held_out = not spec and not data[split]
-        if not (is_held_out and splits.training_set(records, data).selection.may_overlap):
-            checks.refuse_overlap(data, name, found.overlap or 0)
-        checks.refuse_unknown(data, name, unknown)
+        may_overlap = is_held_out and splits.training_set(records, data).selection.may_overlap
+        checks.refuse_scored(data, name, 0 if may_overlap else found.overlap or 0, unknown)
     checks.log_losses(f"the {records.noun} of {name}", found.losses)
     shares = {"train_overlap": found.overlap, "unknown_share": unknown.share}
     return shares | (found.header or {})

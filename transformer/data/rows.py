@@ -24,17 +24,25 @@ class Typed(NamedTuple):
     types: Any  # 0 in the first text of a pair, and 1 in the second.
 
 
+class Answers(NamedTuple):
+    """What an encoder is asked of its rows. Each array is [rows, answers]."""
+
+    places: Any  # Where in the row each answer is read off.
+    labels: Any  # The class or the token that is wanted there.
+    is_real: Any  # False where a row has fewer answers than it has room for.
+
+
 class Rows(Protocol):
     """A training set: numbered rows of one shape."""
 
     def __len__(self) -> int: ...
 
     def take(self, indices: Int[np.ndarray, " rows"]) -> Any:
-        """A tree of arrays with a row for each index. Index -1 gives a row of padding."""
+        """Returns a tree of arrays with a row for each index. Index -1 gives a row of padding."""
 
 
 def rows_of_step(total: int, size: int, seed: int, step: int) -> Int[np.ndarray, " size"]:
-    """The rows in the batch of a step, counted from 0. Every epoch is a new shuffle of them all."""
+    """Returns the rows of a step's batch. Steps count from 0, and each epoch is a new shuffle."""
     epochs, places = np.divmod(np.arange(step * size, (step + 1) * size), total)
     shuffled = (_shuffle(total, seed, int(e))[places[epochs == e]] for e in np.unique(epochs))
     return np.concatenate(list(shuffled))

@@ -29,7 +29,8 @@ from transformer.paths import local_path
 class TrainingSet:
     records: Records
     files: RecordFiles
-    key: object  # Of the files, when they were first read.
+    stamps: object  # Of the files, when they were first read.
+    key: object  # For the cache. It stands for the examples, and for how the task takes them.
     described: str  # The files and their columns.
     selection: Selection
 
@@ -43,7 +44,7 @@ class TrainingSet:
         shown = with_progress(examples, f"{verb} {self.records.noun}", len(kept))
         yield from itertools.compress(shown, kept.tobytes())
         changed = f"{self.files} changed while being read. Run the command again."
-        require(self.files.key() == self.key, changed)
+        require(self.files.key() == self.stamps, changed)
 
 
 def resolve(records: Records, data: ConfigDict) -> None:
@@ -56,32 +57,25 @@ def resolve(records: Records, data: ConfigDict) -> None:
             data[split] = locations.absolute(data[split])
 
 
-def read_split(records: Records, data: ConfigDict, split: str) -> list[Any]:
+def read_split(records: Records, data: ConfigDict, split: str, optional: bool = False) -> list[Any]:
     """Returns every example of a split as it stands, long ones and those with gaps included."""
-    examples = find_split(records, data, split)
-    if examples is None:
-        raise UserError(f"This data has no {split} split. Give files: data.{split}, or --data.")
-    return examples
-
-
-def find_split(records: Records, data: ConfigDict, split: str) -> list[Any] | None:
-    """Returns what `read_split` does, or None where there is no such split."""
-    if files := _files(records, data, split):
+    if files := files_of(records, data, split):
         return list(files)
-    if split not in held_out_splits(records, data):
-        return None
-    return training_set(records, data).selection.held_out[split]
+    if split in held_out_splits(records, data):
+        return training_set(records, data).selection.held_out[split]
+    require(optional, f"This data has no {split} split. Give files: data.{split}, or --data.")
+    return []
 
 
 def held_out_splits(records: Records, data: ConfigDict) -> tuple[str, ...]:
     """Returns the names of the splits that are taken out of the training files."""
     if (splits := named.corpus_of(data).held_out) is not None:
         return splits
-    return () if _files(records, data, "dev") or not (data.train or data.corpus) else ("dev",)
+    return () if files_of(records, data, "dev") or not (data.train or data.corpus) else ("dev",)
 
 
 def training_files(records: Records, data: ConfigDict) -> RecordFiles:
-    if files := _files(records, data, "train"):
+    if files := files_of(records, data, "train"):
         return files
     raise UserError("There is nothing to train on. Set data.train, or choose another data.corpus.")
 
@@ -98,21 +92,17 @@ def training_set(records: Records, data: ConfigDict) -> TrainingSet:
             np.save(folder / name, summary.pop(name))
         (folder / "selection.json").write_text(json.dumps([files.described(), summary]))
 
-    key = files.key()
-    folder = cached("selection", [identity(records), key, splits and (splits, size)], write)
+    # An edit to a task's own source may change what is read.
+    source = Path(getattr(sys.modules[type(records).__module__], "__file__", ""))
+    kind, stamps = [repr(records), source.is_file() and stamp(source)], files.key()
+    folder = cached("selection", [kind, stamps, splits and (splits, size)], write)
     described, saved = json.loads((folder / "selection.json").read_text())
     saved |= {name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("kept", "seen")}
     saved["held_out"] = {split: _examples(held) for split, held in saved["held_out"].items()}
     saved["sample"] = _examples(saved["sample"])
     saved["preparation"] = Preparation(**saved["preparation"])
     saved["losses"] = [Loss(*loss) for loss in saved["losses"]]
-    return TrainingSet(records, files, key, described, Selection(**saved))
-
-
-def identity(records: Records) -> object:
-    """Returns a cache key that changes with a description of records, and with its source."""
-    source = getattr(sys.modules[type(records).__module__], "__file__", None)
-    return repr(records), source and Path(source).is_file() and stamp(Path(source))
+    return TrainingSet(records, files, stamps, [kind, saved["hash"]], described, Selection(**saved))
 
 
 def _examples(saved: list[Any]) -> list[Any]:
@@ -120,7 +110,7 @@ def _examples(saved: list[Any]) -> list[Any]:
     return [tuple(example) if isinstance(example, list) else example for example in saved]
 
 
-def _files(records: Records, data: ConfigDict, split: str) -> RecordFiles | None:
+def files_of(records: Records, data: ConfigDict, split: str) -> RecordFiles | None:
     """Returns None where the split is held out of the training files, or does not exist."""
     if spec := locations.of_split(data, split):
         return records.locate(data, spec, insists=split == "train")

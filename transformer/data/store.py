@@ -20,7 +20,7 @@ HASHED_BYTES = 1 << 24
 
 
 def cached(kind: str, key: object, build: Callable[[Path], object]) -> Path:
-    """The folder for a JSON-able key. If there is none, `build` fills an empty one first.
+    """Returns the folder for a JSON-able key. If there is none, `build` fills an empty one first.
 
     The folder stays for as long as this process lives. Building one may evict others.
     """
@@ -63,7 +63,7 @@ def _clear_abandoned() -> None:
 
 def _build_whole(folder: Path, build: Callable[[Path], object]) -> None:
     partial = folder.with_suffix(".partial")
-    shutil.rmtree(partial, ignore_errors=True)  # Left by a process that was killed.
+    shutil.rmtree(partial, ignore_errors=True)  # A killed process may have left it.
     partial.mkdir()
     try:
         build(partial)
@@ -76,7 +76,7 @@ def _build_whole(folder: Path, build: Callable[[Path], object]) -> None:
 
 
 def stamp(path: Path) -> object:
-    """Something cheap that changes with the file: a small one's hash, a large one's times."""
+    """Returns what changes with a file: a small one's hash, or a large one's size and times."""
     try:
         status = path.stat()
         if status.st_size <= HASHED_BYTES:

@@ -13,6 +13,7 @@ from transformer.data.prepared import check_scored
 from transformer.data.records.files import RecordFiles
 from transformer.data.records.formats import READER_VERSION, TABLES, Reading
 from transformer.data.records.kinds import Records
+from transformer.data.text.preparation import Preparation
 from transformer.errors import UserError, require
 from transformer.tasks.predictor import Predictor
 
@@ -21,7 +22,9 @@ def read_scored(
     records: Records, predictor: Predictor, split: str, spec: str | None
 ) -> tuple[list[Any], dict[str, Any]]:
     """Returns the examples of a split or a SPEC, and the data's part of a report's header."""
-    data, preparation = predictor.config.data, predictor.on(split, spec).preparation
+    data, preparation = predictor.config.data, Preparation()
+    if hasattr(predictor, "on"):  # It is a model of text, which prepares what it reads.
+        preparation = predictor.on(split, spec).preparation
     given = list(
         locate(records, predictor, spec) if spec else splits.read_split(records, data, split)
     )

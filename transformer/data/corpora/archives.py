@@ -32,7 +32,7 @@ class Archives:
     checked: set[str] = dataclasses.field(default_factory=set)
 
     def fetch(self, urls: Iterable[str]) -> None:
-        """Makes sure of all these at once, so that one message can list all that are missing."""
+        """Fetches these archives at once, so that one message can list all that are missing."""
         new = [url for url in urls if url not in self.checked]
         fetch([self._pinned(url) for url in new])
         self.checked.update(new)

@@ -43,7 +43,7 @@ def fetch(downloads: Sequence[Download]) -> None:
 
 
 def _reach(url: str) -> None:
-    """Gives up on time. A socket's own limit is for each address, and not for the name look-up."""
+    """Raises unless the server answers in time. A socket's limit omits the name's look-up."""
     answer: concurrent.futures.Future[object] = concurrent.futures.Future()
 
     def ask() -> None:

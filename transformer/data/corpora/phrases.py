@@ -43,7 +43,7 @@ def files(root: Path, split: str) -> Path:
 
 
 def _write(folder: Path) -> None:
-    """No phrase is in two splits, let alone a line."""
+    """Writes both sides of every split. No phrase is in two splits, let alone a line."""
     rng = random.Random(0)
     locales = [babel.Locale(language) for language in LANGUAGES]
     seen: dict[str, tuple[str, ...]] = {}

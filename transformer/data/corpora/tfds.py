@@ -24,7 +24,7 @@ BUCKET_BITS = 6  # A split is sorted in 64 parts, each of which is held in memor
 
 
 def languages_in(name: str) -> tuple[str, ...]:
-    """The pair in a name like wmt14_translate/de-en or ted_hrlr_translate/pt_to_en, if any."""
+    """Returns the pair in a name such as wmt14_translate/de-en or ted_hrlr_translate/pt_to_en."""
     match = re.search(r"/([a-z]{2,3})(?:-|_to_)([a-z]{2,3})(:.*)?$", name)
     return match.group(1, 2) if match else ()
 
@@ -48,7 +48,7 @@ def files(name: str, languages: tuple[str, str], root: Path, split: str) -> Path
 
 
 def _dataset(name: str) -> str:
-    """Without the config and the version."""
+    """Returns a dataset's name without its config and its version."""
     return re.split("[/:]", name)[0]
 
 
@@ -99,7 +99,7 @@ def _builder(name: str, folder: Path, languages: tuple[str, str]) -> Any:
 
 
 def _wmt_urls(builder: Any) -> list[str]:
-    """The archives of a WMT builder, which alone names them beforehand."""
+    """Returns the archives of a WMT builder, which alone names them beforehand."""
     from tensorflow_datasets.translate import wmt
 
     if not isinstance(builder, wmt.WmtTranslate):
@@ -112,7 +112,7 @@ def _wmt_urls(builder: Any) -> list[str]:
 
 
 def _generators(builder: Any, archives: Any) -> dict[str, Iterable[tuple[Any, Any]]]:
-    """Each split's keys and examples. Older builders give the arguments of a generator instead."""
+    """Returns each split's keys and examples. Older builders give a generator's arguments."""
     splits = builder._split_generators(archives)
     if isinstance(splits, dict):
         return splits
@@ -122,7 +122,7 @@ def _generators(builder: Any, archives: Any) -> dict[str, Iterable[tuple[Any, An
 def _ranked(
     examples: Iterable[tuple[Any, Any]], split: str, *, shuffled: bool
 ) -> Iterator[tuple[int, Any]]:
-    """Each example with the 128-bit number by which TFDS would sort it.
+    """Yields each example with the 128-bit number by which TFDS would sort it.
 
     A run's batches and the hash of its data depend on this order, so it must never change.
     """

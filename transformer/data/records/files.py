@@ -1,6 +1,7 @@
 """The files of one split, which can be read any number of times."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,16 @@ class RecordFiles:
         check_plain(path, reading)
         return Table("", zip(read_lines(path, reading.encoding)))
 
+    def rows(
+        self, read: Callable[[list[Path]], Iterator[Example]] | None = None
+    ) -> Iterator[Example]:
+        """Yields the cells of every table, or what `read` finds in each part. None may be empty."""
+        for part in self.parts:
+            rows = read(part) if read else self.table(part[0]).examples
+            first = next(rows, ())
+            require(bool(first), f"{part[0]} is empty. Give a file with text in it.")
+            yield from itertools.chain([first], rows)
+
     def described(self) -> str:
         """Returns the files' names for the log, with the columns that are read from the first."""
         [first, *other_sides] = self.parts[0]
@@ -46,11 +57,3 @@ class RecordFiles:
         """Returns a value that changes whenever the examples may have. Reads no large file."""
         stamps = [[(path.suffixes, stamp(path)) for path in part] for part in self.parts]
         return stamps, dataclasses.astuple(self.columns), self.reading
-
-
-def not_empty(path: Path, examples: Iterator[Example]) -> Iterator[Example]:
-    """Yields a file's examples, and refuses a file that has none."""
-    first = next(examples, ())
-    require(bool(first), f"{path} is empty. Give a file with text in it.")
-    yield first
-    yield from examples

@@ -15,10 +15,10 @@ from transformer.data.checks import Loss
 from transformer.data.overlap import Seen
 from transformer.data.records import locations, objects
 from transformer.data.records.columns import DOCUMENT_REMARKS, Columns
-from transformer.data.records.files import RecordFiles, not_empty
+from transformer.data.records.files import RecordFiles
 from transformer.data.records.formats import Reading
 from transformer.data.records.lines import with_progress
-from transformer.data.text.preparation import SAMPLE, Preparation, apply_rules
+from transformer.data.text.preparation import SAMPLE, Preparation, apply_rules, rules_of
 from transformer.errors import require
 
 
@@ -107,9 +107,8 @@ class Records:
     def read(self, files: RecordFiles) -> Iterator[Any]:
         """Yields every example, with its spaces and line breaks. A blank field is empty."""
         forms = [objects.as_json if name in self.nested else str for name in self.fields]
-        for [path] in files.parts:
-            for cells in not_empty(path, files.table(path).examples):
-                yield tuple(f(x) if x.strip() else "" for f, x in zip(forms, cells, strict=True))
+        for cells in files.rows():
+            yield tuple(f(x) if x.strip() else "" for f, x in zip(forms, cells, strict=True))
 
     def for_training(self, examples: Iterable[Any]) -> Iterator[Any]:
         """Yields the training examples that those of a file make, which may be several each."""
@@ -142,7 +141,7 @@ class Records:
             np.unique(hashes[kept, 1]),
             found,
             sample,
-            Preparation.of_text([text for one in sample for text in self.texts(one).values()]),
+            Preparation(rules_of([text for one in sample for text in self.texts(one).values()])),
             [gaps],
             copies=int(np.sum(whole & ~kept)) - sum(map(len, chosen.values())),
         )

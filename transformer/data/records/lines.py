@@ -1,4 +1,4 @@
-"""Bytes to lines of NFC text. Only a line feed ends a line, so that parallel files stay aligned."""
+"""Reading lines of NFC text. Only a line feed ends a line, so that parallel files stay aligned."""
 
 import codecs
 import contextlib
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 def read_lines(path: Path, encoding: str, limit: int | None = MAX_CHARACTERS) -> Iterator[str]:
-    """The lines of a text file, which may be compressed, without their line ends."""
+    """Yields the lines of a text file, which may be compressed, without their line ends."""
     with _opened(path) as binary:
         yield from stream_lines(binary, encoding, str(path), limit)
 
@@ -44,7 +44,7 @@ def too_long(where: str) -> UserError:
 def stream_lines(
     binary: BinaryIO, encoding: str, name: str, limit: int | None = MAX_CHARACTERS
 ) -> Iterator[str]:
-    """The lines of an open stream, each as soon as it arrives. The stream is left open."""
+    """Yields the lines of an open stream, each as soon as it arrives. The stream is left open."""
     text, number = _as_text(binary, encoding), 1
     try:
         lines = iter(functools.partial(text.readline, limit + 2 if limit else -1), "")
@@ -67,19 +67,22 @@ def stream_lines(
             text.detach()
 
 
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    rest = iter(items)
+    return iter(lambda: list(itertools.islice(rest, size)), [])
+
+
 def in_chunks(lines: Iterable[str], size: int) -> Iterator[tuple[int, list[str]]]:
-    """The number of each chunk's first line, and its lines, stripped."""
+    """Yields the number of each chunk's first line, and its lines, stripped."""
     require(not isinstance(lines, str), "Give a list of lines, not one string: [text].")
     texts = (stripped(line, f"Line {number:,}") for number, line in enumerate(lines, 1))
-    chunks = iter(lambda: list(itertools.islice(texts, size)), [])
-    return zip(itertools.count(1, size), chunks, strict=False)
+    return zip(itertools.count(1, size), batched(texts, size), strict=False)
 
 
 def with_progress(items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
     """Yields the same items under a progress bar."""
-    rest = iter(items)
     with progress(title, total) as advance:
-        while chunk := list(itertools.islice(rest, 1000)):
+        for chunk in batched(items, 1000):
             yield from chunk
             advance(len(chunk))
 

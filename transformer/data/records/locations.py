@@ -1,4 +1,4 @@
-"""From a SPEC to files. A SPEC is paths joined by commas: files, folders, globs and pipes."""
+"""Finding the files of a SPEC, which is files, folders, globs and pipes joined by commas."""
 
 import functools
 import glob
@@ -93,7 +93,7 @@ def _copy_of(path: Path, *identity: int) -> Path:
 
 
 def _refuse_mixed_splits(path: Path, names: Sequence[Path]) -> None:
-    """The names of two splits are the same up to the split, as a.train.en and a.test2.en are."""
+    """Refuses names that are the same up to their splits, as a.train.en and a.test2.en are."""
     by_start: dict[str, dict[str, Path]] = {}
     for split, words in SPLIT_NAMES.items():
         for name in names:

@@ -21,7 +21,7 @@ _loads = functools.partial(json.loads, strict=False, parse_int=str, parse_float=
 
 
 def read_json(path: Path, encoding: str) -> Iterator[Record]:
-    """JSON Lines are streamed. An array of objects is read whole, and may be one long line."""
+    """Yields a file's records. JSON Lines are streamed, and an array is read whole."""
     if not re.match(r"\s*\[\s*\{", read_start(path, encoding)):
         return json_lines(read_lines(path, encoding), str(path))
     try:

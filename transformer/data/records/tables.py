@@ -20,7 +20,7 @@ Example = tuple[str, ...]
 
 
 class Table(NamedTuple):
-    columns: str  # Which were taken, for the log.
+    columns: str  # The names of those that were taken, for the log.
     examples: Iterator[Example]  # A text may hold line breaks.
 
 
@@ -32,7 +32,7 @@ class Layout(NamedTuple):
 
 
 def read_table(path: Path, reading: Reading, columns: Columns) -> Table:
-    """A file of no other format is TSV."""
+    """Returns a file's examples in the wanted columns. A file of no other format is TSV."""
     form = format_of(path, reading)
     if form == "parquet":
         return from_records(objects.read_parquet(path), columns)
@@ -56,7 +56,7 @@ def read_table(path: Path, reading: Reading, columns: Columns) -> Table:
 
 
 def from_records(items: Iterator[objects.Record], columns: Columns, ahead: int = 0) -> Table:
-    """The keys are chosen by the first `ahead` records; by default, as many as a table's head."""
+    """Returns the records' examples. The first `ahead` of them, or a head, decide the keys."""
     head = list(itertools.islice(items, ahead or cells.HEAD_ROWS))
     if not head:
         return Table("", iter(()))

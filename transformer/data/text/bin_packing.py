@@ -5,11 +5,11 @@ from jaxtyping import Int
 
 WINDOW = 512  # Examples on offer to a row.
 MAX_LANES = 128  # Rows that are filled side by side, so that NumPy has work to do at each turn.
-ROWS_A_LANE = 500  # At least, since each lane leaves its last rows part empty.
+ROWS_A_LANE = 500  # The fewest rows in a lane, since each leaves its last rows part empty.
 
 
 def fit(lengths: Int[np.ndarray, "sides examples"], length: int) -> Int[np.ndarray, " examples"]:
-    """A row number for each example, none of which may be longer than a row.
+    """Returns a row number for each example, none of which may be longer than a row.
 
     Each lane looks at a window on the shuffled examples. It starts a row with the longest, works
     out how many more of average length would fill it, and takes the one nearest to an equal share

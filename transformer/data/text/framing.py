@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from transformer.data.rows import Packed, Typed
+from transformer.data.rows import Answers, Packed, Typed
 from transformer.data.text.packing import PackedRows, plan_rows
 from transformer.data.text.tokens import CHUNK, Sentences
 from transformer.data.tokenizers.vocabulary import Vocabulary
@@ -17,7 +17,7 @@ FRAME = 2  # A text stands between the start and the end token.
 
 class Encoded(NamedTuple):
     texts: Sentences
-    lengths: Int[np.ndarray, " texts"]  # Before they were cut.
+    lengths: Int[np.ndarray, " texts"]  # The texts' lengths before they were cut.
     seconds: Int[np.ndarray, " texts"] | None  # In pairs, the position of the second text.
 
     def at(self, indices: Sequence[int]) -> "Encoded":
@@ -29,27 +29,34 @@ class Encoded(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class LabelledRows:
-    """`Rows` of (text, answers): each text's label, and the place of its first token."""
+    """`Rows` of (text, answers), in which each text's label is asked for at its first token."""
 
-    packed: PackedRows  # Its sides are the texts, the labels and, for pairs, `Encoded.seconds`.
+    packed: PackedRows
+    labels: Int[np.ndarray, " texts"]
+    seconds: Int[np.ndarray, " texts"] | None
 
     @classmethod
     def of(cls, encoded: Encoded, labels: Sequence[int], length: int) -> "LabelledRows":
-        numbers = [labels] if encoded.seconds is None else [labels, encoded.seconds]
-        sides = [Sentences(np.asarray(x, np.int32), np.arange(len(labels) + 1)) for x in numbers]
-        return cls(PackedRows([encoded.texts, *sides], plan_rows([encoded.texts], length), length))
+        packed = PackedRows([encoded.texts], plan_rows([encoded.texts], length), length)
+        return cls(packed, np.asarray(labels), encoded.seconds)
 
     def __len__(self) -> int:
         return len(self.packed)
 
-    def take(self, indices: Int[np.ndarray, " rows"]) -> tuple[Packed | Typed, Packed]:
-        text, answers, *seconds = self.packed.take(indices)
-        firsts = (text.positions == 0) & (text.segments > 0)
-        answers.positions[answers.segments > 0] = np.nonzero(firsts)[1]
-        answers = Packed(*(x[:, : self.packed.length // FRAME] for x in answers))
-        if not seconds:
+    def take(self, indices: Int[np.ndarray, " rows"]) -> tuple[Packed | Typed, Answers]:
+        [text] = self.packed.take(indices)
+        row, slot, examples = self.packed.examples_in(indices)
+        # A row has room for an answer to each of the shortest texts that it can hold.
+        places, labels, seconds = np.zeros((3, len(indices), self.packed.length // FRAME), np.int32)
+        places[row, slot] = np.nonzero((text.positions == 0) & (text.segments > 0))[1]
+        labels[row, slot] = self.labels[examples]
+        answers = Answers(
+            places, labels, np.arange(places.shape[1]) < text.segments.max(1)[:, None]
+        )
+        if self.seconds is None:
             return text, answers
-        second = np.take_along_axis(seconds[0].tokens, text.segments - 1, axis=1)
+        seconds[row, slot] = self.seconds[examples]
+        second = np.take_along_axis(seconds, text.segments - 1, axis=1)
         types = (text.segments > 0) & (text.positions >= second)
         return Typed(*text, types.astype(np.int32)), answers
 
@@ -72,7 +79,7 @@ def encode(examples: Sequence[Sequence[str]], vocabulary: Vocabulary, most: int)
 
 
 def _cut(texts: Sequence[list[int]], room: int) -> list[list[int]]:
-    """Of two texts the longer loses tokens first, as in BERT."""
+    """Cuts the texts to fit the room. Of two, the longer loses tokens first, as in BERT."""
     if len(texts) == 1:
         return [texts[0][:room]]
     first, second = texts

@@ -30,12 +30,16 @@ class PackedRows:
     def __len__(self) -> int:
         return len(self.plan.bounds) - 1
 
-    def take(self, indices: Int[np.ndarray, " rows"]) -> tuple[Packed, ...]:
-        """A `Packed` for each side. Index -1 gives a row of padding."""
+    def examples_in(self, indices: Int[np.ndarray, " rows"]) -> tuple[np.ndarray, ...]:
+        """Returns the row, the slot in that row and the number of each example in these rows."""
         indices = np.asarray(indices, np.int64)
         first = self.plan.bounds[indices]
-        row, segment = _runs(np.where(indices < 0, 0, self.plan.bounds[indices + 1] - first))
-        examples = self.plan.examples[first[row] + segment]
+        row, slot = _runs(np.where(indices < 0, 0, self.plan.bounds[indices + 1] - first))
+        return row, slot, self.plan.examples[first[row] + slot]
+
+    def take(self, indices: Int[np.ndarray, " rows"]) -> tuple[Packed, ...]:
+        """Returns a `Packed` for each side. Index -1 gives a row of padding."""
+        row, segment, examples = self.examples_in(indices)
 
         def gather(side: Sentences) -> Packed:
             starts = side.bounds[examples]
@@ -52,7 +56,7 @@ class PackedRows:
 
 
 def plan_rows(sides: Sequence[Sentences], length: int) -> Plan:
-    """Every example once, but for those with a side longer than a row."""
+    """Places every example in a row, except those with a side that is longer than a row."""
     lengths = np.stack([np.diff(side.bounds) for side in sides])
     examples = np.flatnonzero(lengths.max(axis=0) <= length)
     rows = fit(lengths[:, examples], length)
@@ -66,7 +70,7 @@ def pack(sides: Sequence[Sequence[Sequence[int]]], length: int) -> PackedRows:
 
 
 def pad(sequences: Sequence[Sequence[int]], rows: int, length: int) -> Packed:
-    """One sequence a row, as it is and in order. The remaining rows are padding."""
+    """Returns one sequence a row, as it is and in order. The remaining rows are padding."""
     count = len(sequences)
     if count > rows or max(map(len, sequences), default=0) > length:
         raise ValueError(f"The sequences do not fit in {rows} rows of {length}.")
@@ -77,6 +81,6 @@ def pad(sequences: Sequence[Sequence[int]], rows: int, length: int) -> Packed:
 
 
 def _runs(sizes: Int[np.ndarray, " runs"]) -> tuple[np.ndarray, np.ndarray]:
-    """For runs laid end to end, each element's run and its place in that run."""
+    """Returns each element's run and its place in that run, for runs laid end to end."""
     run = np.repeat(np.arange(len(sizes)), sizes)
     return run, np.arange(len(run)) - (sizes.cumsum() - sizes)[run]

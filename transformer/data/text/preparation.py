@@ -84,10 +84,6 @@ class Preparation:
     single_sentences: bool = False
 
     @classmethod
-    def of_text(cls, lines: Sequence[str]) -> "Preparation":
-        return cls(rules_of(lines))
-
-    @classmethod
     def of_pairs(cls, pairs: Sequence[Sequence[str]]) -> "Preparation":
         sources, targets = ([pair[side] for pair in pairs] for side in range(2))
         # A tag or an instruction at the start of a line holds for the whole of it.

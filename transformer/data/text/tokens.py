@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
+from transformer.data.records.lines import batched
+from transformer.data.store import cached
 from transformer.data.tokenizers.vocabulary import Vocabulary, target_encoder
 
 CHUNK = 10_000
@@ -23,31 +25,25 @@ class Sentences(NamedTuple):
         return cls(tokens, np.cumsum([0, *map(len, sequences)]))
 
 
-def write_tokens(
-    folder: Path, examples: Iterable[Sequence[str]], vocabulary: Vocabulary, end_id: int
-) -> None:
-    """Streams each side of the examples into two files. Every sentence ends in `end_id`."""
-    rest = iter(examples)
-    while chunk := list(itertools.islice(rest, CHUNK)):
-        for side, lines in enumerate(zip(*chunk, strict=True)):
-            encode = target_encoder(vocabulary) if side else vocabulary.encode
-            tokens, bounds = Sentences.of(encode(lines))
-            tokens = np.insert(tokens, bounds[1:], end_id)
-            _append(folder / f"{side}.tokens", tokens.astype(_dtype(vocabulary)))
-            _append(folder / f"{side}.lengths", (np.diff(bounds) + 1).astype("<i4"))
+def cached_tokens(
+    key: object, examples: Iterable[Sequence[str]], vocabulary: Vocabulary, end_id: int
+) -> list[Sentences]:
+    """Returns each side's tokens, memory-mapped from the cache. Every sentence ends in `end_id`."""
+    dtype = "<u2" if vocabulary.size <= 1 << 16 else "<i4"
 
+    def write(folder: Path) -> None:
+        for chunk in batched(examples, CHUNK):
+            for side, lines in enumerate(zip(*chunk, strict=True)):
+                encode = target_encoder(vocabulary) if side else vocabulary.encode
+                tokens, bounds = Sentences.of(encode(lines))
+                with (folder / f"{side}.tokens").open("ab") as file:
+                    file.write(np.insert(tokens, bounds[1:], end_id).astype(dtype).tobytes())
+                with (folder / f"{side}.lengths").open("ab") as file:
+                    file.write((np.diff(bounds) + 1).astype("<i4").tobytes())
 
-def read_tokens(folder: Path, side: int, vocabulary: Vocabulary) -> Sentences:
-    """The tokens stay on disk, memory-mapped."""
-    tokens = np.memmap(folder / f"{side}.tokens", _dtype(vocabulary), "r")
-    lengths = np.fromfile(folder / f"{side}.lengths", "<i4")
-    return Sentences(np.asarray(tokens), np.concatenate([[0], lengths]).cumsum())
+    def read(path: Path) -> Sentences:
+        bounds = np.concatenate([[0], np.fromfile(path.with_suffix(".lengths"), "<i4")]).cumsum()
+        return Sentences(np.asarray(np.memmap(path, dtype, "r")), bounds)
 
-
-def _dtype(vocabulary: Vocabulary) -> str:
-    return "<u2" if vocabulary.size <= 1 << 16 else "<i4"
-
-
-def _append(path: Path, array: np.ndarray) -> None:
-    with path.open("ab") as file:
-        file.write(array.tobytes())
+    folder = cached("tokens", [key, vocabulary.fingerprint], write)
+    return [read(path) for path in sorted(folder.glob("*.tokens"), key=lambda x: int(x.stem))]

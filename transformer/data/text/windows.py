@@ -29,7 +29,7 @@ class Windows:
     text: Sentences  # Its lines, each with its end.
     length: int
     stride: int
-    opening_id: int  # Stands before the first token.
+    opening_id: int  # The token that stands before the text's first.
 
     @classmethod
     def to_train_on(cls, text: Sentences, length: int, opening_id: int) -> "Windows":
@@ -42,7 +42,7 @@ class Windows:
         return np.minimum(np.asarray(indices, np.int64) * self.stride, self._last_start)
 
     def take(self, indices: Int[np.ndarray, " rows"]) -> tuple[Window]:
-        """Index -1 gives a row of padding."""
+        """Returns the windows at these indices. Index -1 gives a row of padding."""
         tokens, positions = self.text.tokens, np.arange(self.length)
         places = self.starts(indices)[:, None] + positions
         real = (np.asarray(indices)[:, None] >= 0) & (places < len(tokens))

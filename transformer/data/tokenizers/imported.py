@@ -166,7 +166,7 @@ class _SentencePieces:
         return list(itertools.chain.from_iterable(split))
 
     def _split_text(self, text: str, side: str) -> list[str]:
-        """A multilingual Marian is told what to write by a first piece such as >>fr<<."""
+        """Returns a text's pieces. A first one such as >>fr<< tells Marian what to write."""
         start, end, rest = text.partition("<<")
         is_code = start + end in self._ids if self._is_first_version else bool(end)
         if start.startswith(">>") and is_code:

@@ -58,7 +58,7 @@ def check_size(size: int) -> None:
 
 
 def train_subwords(lines: Iterable[str], size: int) -> Subwords:
-    """At most `size` pieces: fewer where the text cannot fill them. The same for the same lines."""
+    """Learns at most `size` pieces, as the text allows. The same lines give the same pieces."""
     check_size(size)
     sample = [line[:SAMPLED_CHARACTERS] for line in lines]
     # Half the entries are kept for merges. In Chinese, that may leave rare characters to bytes.

@@ -51,7 +51,7 @@ class Symbols:
         return {FILE: self._content}
 
     def unknown(self, lines: Iterable[str]) -> list[str]:
-        """The symbols of these lines that have no entry, each as often as it occurs."""
+        """Returns the symbols of these lines that have no entry, each as often as it occurs."""
         symbols = (symbol for line in lines for symbol in _split(line, self.unit))
         return [x for x in symbols if x not in self._ids and x != SPECIAL[UNKNOWN]]
 
@@ -61,7 +61,7 @@ def check_size(size: int) -> None:
 
 
 def count_symbols(lines: Iterable[str], unit: str, size: int) -> Symbols:
-    """The commonest "characters" or "words": at most `size` entries, with the special ones."""
+    """Returns the commonest "characters" or "words", at most `size` with the special ones."""
     counts = collections.Counter(symbol for line in lines for symbol in _split(line, unit))
     del counts[SPECIAL[UNKNOWN]]
     symbols = sorted(counts, key=lambda symbol: (-counts[symbol], symbol))[: size - len(SPECIAL)]

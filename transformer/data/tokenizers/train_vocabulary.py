@@ -1,15 +1,15 @@
 """Learning the vocabulary that `data.tokenizer` names, once for each text and size."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import sentencepiece
 from ml_collections import ConfigDict
 
 from transformer.console import log
+from transformer.data.splits import TrainingSet
 from transformer.data.store import cached
 from transformer.data.tokenizers import subwords, symbols
 from transformer.data.tokenizers.vocabulary import Vocabulary, load_vocabulary
@@ -27,33 +27,26 @@ def check_settings(data: ConfigDict) -> None:
     (subwords if data.tokenizer == "bpe" else symbols).check_size(data.vocab_size)
 
 
-def learn_vocabulary(
-    data: ConfigDict,
-    examples: Callable[[], Iterable[Any]],
-    texts: Callable[[Any], Iterable[str]],
-    count: int,
-    key: object,
-) -> Vocabulary:
-    """Learns from the `texts` of `count` examples, unless the cache has a result under the key."""
+def learn_vocabulary(data: ConfigDict, train: TrainingSet) -> Vocabulary:
+    """Returns the vocabulary of the training texts, which are read unless the cache has it."""
     unit, size = data.tokenizer, data.vocab_size
 
     def write(folder: Path) -> None:
         log.info("Learning the vocabulary.")
         learnt: Vocabulary
+        examples = train.examples("Sampling")
         if unit == "bpe":
-            sampled = np.random.RandomState(0).permutation(count) < SAMPLE
-            chosen = itertools.compress(examples(), sampled.tobytes())
-            parts = _parts(
-                itertools.chain.from_iterable(map(texts, chosen)), max(1, SAMPLE // count)
-            )
-            learnt = subwords.train_subwords(parts, size)
+            sampled = np.random.RandomState(0).permutation(train.size) < SAMPLE
+            examples = itertools.compress(examples, sampled.tobytes())
+        lines = (text for one in examples for text in train.records.texts(one).values())
+        if unit == "bpe":
+            learnt = subwords.train_subwords(_parts(lines, max(1, SAMPLE // train.size)), size)
         else:
-            lines = itertools.chain.from_iterable(map(texts, examples()))
             learnt = symbols.count_symbols(lines, unit, size)
         for name, content in learnt.files().items():
             (folder / name).write_bytes(content)
 
-    key = key, unit, size, SAMPLE, sentencepiece.__version__
+    key = train.key, unit, size, SAMPLE, sentencepiece.__version__
     vocabulary = load_vocabulary(cached("vocabulary", key, write))
     is_short = vocabulary.size < size and unit == "bpe"
     short = f", all that the text can fill of {size:,}" if is_short else ""
@@ -62,7 +55,7 @@ def learn_vocabulary(
 
 
 def _parts(lines: Iterable[str], most: int) -> Iterator[str]:
-    """Only the start of a line is sampled, so a text of few and long ones is cut into more."""
+    """Cuts each line into at most `most` parts, since only the start of a line is sampled."""
     size = subwords.SAMPLED_CHARACTERS
     for line in lines:
         yield from (line[start : start + size] for start in range(0, len(line), size)[:most])

@@ -17,15 +17,15 @@ class Vocabulary(Protocol):
     fingerprint: str  # A hash of the content.
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
-        """The ids of each line, with no special ids added. Our own kinds bring it to NFC."""
+        """Returns the ids of each line, with no special ids. Our own kinds bring it to NFC."""
 
     def decode(self, ids: Sequence[Sequence[int]]) -> list[str]: ...
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
-        """A label for each id."""
+        """Returns a label for each id."""
 
     def files(self) -> dict[str, bytes]:
-        """What a folder must hold, by name, for `load_vocabulary` to give this one back."""
+        """Returns the files, by name, from which `load_vocabulary` gives this one back."""
 
 
 def target_encoder(vocabulary: Vocabulary) -> Callable[[Sequence[str]], list[list[int]]]:

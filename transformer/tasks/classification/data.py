@@ -16,7 +16,7 @@ from transformer.data.corpora.named import LABELLED
 from transformer.data.overlap import Seen
 from transformer.data.prepared import Data, prepare_data
 from transformer.data.records.columns import TEXT_HEADINGS, Cells, Columns, are_row_numbers
-from transformer.data.records.files import RecordFiles, not_empty
+from transformer.data.records.files import RecordFiles
 from transformer.data.records.kinds import Records, ScoredSet
 from transformer.data.records.lines import one_line
 from transformer.data.records.tables import Example
@@ -78,14 +78,13 @@ class LabelledTexts(Records):
         """Yields every example. A mark for no label is a gap, and an unknown label is refused."""
         assert isinstance(files.columns, LabelColumns)
         known = set(files.columns.labels)
-        for [path] in files.parts:
-            for cells in not_empty(path, files.table(path).examples):
-                *texts, label = [one_line(cell).strip() for cell in cells]
-                if known and label not in known:
-                    if label and all(texts) and not NO_LABEL.fullmatch(label):
-                        raise unknown_label(label, texts[0], files.columns.labels, files)
-                    label = ""
-                yield *texts, label
+        for cells in files.rows():
+            *texts, label = [one_line(cell).strip() for cell in cells]
+            if known and label not in known:
+                if label and all(texts) and not NO_LABEL.fullmatch(label):
+                    raise unknown_label(label, texts[0], files.columns.labels, files)
+                label = ""
+            yield *texts, label
 
     def scored_set(
         self, given: list[Example], where: object, preparation: Preparation, seen: Seen | None
@@ -106,6 +105,7 @@ def resolve(config: ConfigDict) -> None:
     splits.resolve(RECORDS, data)
     if data.text_pairs is None and (data.train or data.corpus):  # An imported run has neither.
         data.text_pairs = len(next(iter(splits.training_files(RECORDS, data)))) == 3
+    config.model.token_types |= bool(data.text_pairs)
     fewest = FRAME + 2 if data.text_pairs else FRAME
     require(data.max_length > fewest, f"data.max_length must be above {fewest}.")
     labels = labels_of(data) if data.labels else labels_seen(splits.training_files(RECORDS, data))

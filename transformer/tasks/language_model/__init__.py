@@ -5,7 +5,6 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from transformer.data import plain_text as plain_text
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.tasks.language_model.counted import CountedLanguageModel, Counting
 from transformer.tasks.language_model.data import prepare, resolve

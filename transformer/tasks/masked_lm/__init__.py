@@ -1,22 +1,14 @@
 """Masked language modelling: an encoder that restores hidden tokens, chosen by dev loss."""
 
-import dataclasses
 import shlex
 from pathlib import Path
-from typing import Any
 
 from ml_collections import ConfigDict
 
-from transformer.data import plain_text as plain_text
-from transformer.data.text.framing import FRAME as FRAME
-from transformer.data.text.windows import Windows as Windows
 from transformer.data.tokenizers.vocabulary import Vocabulary
-from transformer.errors import require as require
 from transformer.tasks.masked_lm.data import prepare, resolve
-from transformer.tasks.masked_lm.masking import Framed as Framed
 from transformer.tasks.masked_lm.masking import Masking, mask_id
 from transformer.tasks.masked_lm.predictor import MaskedModel, build_model
-from transformer.tasks.task import Examples as Examples
 from transformer.tasks.task import Task
 
 

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from transformer.data import splits
 from transformer.data.checks import Loss
-from transformer.data.plain_text import RECORDS, training_tokens
+from transformer.data.plain_text import RECORDS, windows
 from transformer.data.prepared import Data, prepare_data
 from transformer.data.rows import Packed
 from transformer.data.text.framing import FRAME
@@ -51,5 +51,4 @@ def prepare(config: ConfigDict, vocabulary: Vocabulary | None = None) -> Data:
 def _encode(
     config: ConfigDict, train: splits.TrainingSet, vocabulary: Vocabulary
 ) -> tuple[Framed, list[Loss]]:
-    text, length = training_tokens(train, vocabulary), config.data.max_length - FRAME
-    return Framed(Windows.to_train_on(text, length, vocabulary.eos_id), vocabulary), []
+    return Framed(windows(config, train, vocabulary, FRAME), vocabulary), []

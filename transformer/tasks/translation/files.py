@@ -4,45 +4,60 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+from ml_collections import ConfigDict
+
 from transformer.data.records import locations
-from transformer.data.records.files import RecordFiles, not_empty
+from transformer.data.records.columns import Columns
+from transformer.data.records.files import RecordFiles
 from transformer.data.records.formats import TABLES, Reading, check_plain, without_compression
+from transformer.data.records.kinds import Records
 from transformer.data.records.lines import one_line, read_lines
 from transformer.data.records.tables import Example
 from transformer.errors import UserError
+from transformer.tasks.translation.columns import PairColumns
 
 
-def read_examples(files: RecordFiles) -> Iterator[Example]:
-    """Yields each source with its references. Each text is one line, with no space around it."""
-    for paths in files.parts:
-        if len(paths) == 2:
-            for source, target in not_empty(paths[0], _read_aligned(paths, files.reading)):
-                yield source.strip(), target.strip()
-            continue
-        for texts in not_empty(paths[0], files.table(paths[0]).examples):
-            example = tuple([one_line(text).strip() for text in texts])
-            if len(example) > 2:  # Some of its references may be missing.
-                example = example[0], *(list(filter(None, example[1:])) or [""])
-            yield example
+class ParallelFiles(Records):
+    noun = "pairs"
+
+    def headings(self, data: ConfigDict) -> tuple[str, str]:
+        return data.source_lang, data.target_lang
+
+    def columns(self, data: ConfigDict) -> Columns:
+        return PairColumns.of(*self.headings(data))
+
+    def parts_at(self, data: ConfigDict, path: Path) -> list[list[Path]]:
+        """Returns the tables and the pairs of files that a path names, or raises for none."""
+        languages = self.headings(data)
+        if sides := _sides(path, languages):
+            return [sides]
+        if (table := locations.plain_or_compressed(path)).is_file():
+            return [[table]]
+        if files := locations.files_within(path):
+            return _grouped(files, languages)
+        expected = " and ".join(f"{path.name}.{language}" for language in languages)
+        if others := sorted(
+            p.name for p in path.parent.glob("*") if p.name.startswith(f"{path.name}.")
+        ):
+            raise UserError(
+                f"{path.parent} has {', '.join(others[:8])}, but {expected} are needed. "
+                "Check data.source_lang and data.target_lang, or give a table's whole name."
+            )
+        raise UserError(f"There is no file {path}, nor {expected} beside it. Check the path.")
+
+    def read(self, files: RecordFiles) -> Iterator[Example]:
+        """Yields each source with its references, each on one line with no space around it."""
+        return files.rows(lambda paths: _read_part(files, paths))
 
 
-def parts_at(path: Path, languages: tuple[str, str]) -> list[list[Path]]:
-    """Returns the tables and the pairs of files that a path names, or raises if there are none."""
-    if sides := _sides(path, languages):
-        return [sides]
-    if (table := locations.plain_or_compressed(path)).is_file():
-        return [[table]]
-    if files := locations.files_within(path):
-        return _grouped(files, languages)
-    expected = " and ".join(f"{path.name}.{language}" for language in languages)
-    if others := sorted(
-        p.name for p in path.parent.glob("*") if p.name.startswith(f"{path.name}.")
-    ):
-        raise UserError(
-            f"{path.parent} has {', '.join(others[:8])}, but {expected} are needed. "
-            "Check data.source_lang and data.target_lang, or give a table's whole name."
-        )
-    raise UserError(f"There is no file {path}, nor {expected} beside it. Check the path.")
+def _read_part(files: RecordFiles, paths: list[Path]) -> Iterator[Example]:
+    if len(paths) == 2:
+        for source, target in _read_aligned(paths, files.reading):
+            yield source.strip(), target.strip()
+        return
+    for texts in files.table(paths[0]).examples:
+        source, *references = [one_line(text).strip() for text in texts]
+        yield source, *(list(filter(None, references)) or [""])  # Some references may be missing.
 
 
 def _sides(prefix: Path, languages: tuple[str, str]) -> list[Path] | None:
