@@ -1,37 +1,22 @@
 """Masked language modelling: an encoder that restores hidden tokens, chosen by dev loss."""
 
-import shlex
-from pathlib import Path
-
-from ml_collections import ConfigDict
-
-from transformer.data.tokenizers.vocabulary import Vocabulary
-from transformer.tasks.masked_lm.data import prepare, resolve
-from transformer.tasks.masked_lm.masking import Masking, mask_id
-from transformer.tasks.masked_lm.predictor import MaskedModel, build_model
+from transformer.metrics import PERPLEXITY, TOKEN_LOSS
+from transformer.plugins import lazily
+from transformer.tasks.masked_lm import fields
 from transformer.tasks.task import Task
-
-
-def _objective(config: ConfigDict, vocabulary: Vocabulary) -> Masking:
-    return Masking.for_training(
-        build_model(config, vocabulary.size, training=True),
-        config,
-        rate=config.train.mask_rate,
-        mask_id=mask_id(vocabulary),
-        frame_ids=(vocabulary.bos_id, vocabulary.eos_id),
-    )
-
-
-def _next_command(config: ConfigDict, run: Path) -> str:
-    return f"transformer evaluate {shlex.quote(str(run))}"
-
+from transformer.tasks.text_task import load_vocabulary, unread_in_files
 
 TASK = Task(
-    resolve=resolve,
-    prepare=prepare,
-    objective=_objective,
-    predictor=MaskedModel,
-    criterion="loss",
-    higher_is_better=False,
-    next_command=_next_command,
+    fields=fields.FIELDS,
+    metrics={"loss": TOKEN_LOSS, "perplexity": PERPLEXITY},
+    stacks=("encoder",),
+    check=fields.check,
+    resolve=lambda config, parent: lazily(f"{__name__}.data:resolve")(config),
+    prepare=lazily(f"{__name__}.data:prepare"),
+    objective=lazily(f"{__name__}.objective:objective"),
+    predictor=lazily(f"{__name__}.predictor:MaskedModel"),
+    evaluator=lazily("transformer.tasks.running_text:RunningTextEvaluator"),
+    load_assets=load_vocabulary,
+    unread=unread_in_files,
+    comparability=lambda config: {"values of data.max_length": config.data.max_length},
 )
