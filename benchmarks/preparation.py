@@ -17,9 +17,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from transformer.data.parallel import prepare
 
 from transformer.config import default_config
-from transformer.data.parallel import prepare
 from transformer.data.records.lines import read_lines
 from transformer.data.rows import rows_of_step
 

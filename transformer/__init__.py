@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import transformer.builtin  # noqa: F401
 from transformer import plugins
 from transformer.config.field import Field, Role
+from transformer.data.corpora.corpus import Corpus
 from transformer.errors import UserError
 from transformer.metrics import Metric
 from transformer.plugins import register_fields
@@ -23,6 +24,7 @@ register_schedule = plugins.SCHEDULES.register
 register_corpus = plugins.CORPORA.register
 
 __all__ = [
+    "Corpus",
     "Field",
     "Metric",
     "Role",

@@ -18,3 +18,6 @@ for name in "adamw", "muon":
     plugins.OPTIMIZERS.register(name, f"transformer.training.optimizer:{name}")
 for name in "inverse_sqrt", "linear", "cosine", "constant":
     plugins.SCHEDULES.register(name, f"transformer.training.schedules:{name}")
+
+for name in "phrases", "multi30k", "multi30k_raw", "tatoeba", "wmt14", "shakespeare", "ptb", "sst2":
+    plugins.CORPORA.register(name, f"transformer.data.corpora.named:{name.upper()}")

@@ -7,10 +7,10 @@ import os
 import threading
 
 import pytest
-
-from transformer.data.corpora.named import read_pairs
 from transformer.data.parallel import prepare
 from transformer.data.records.text_files import TextFiles
+
+from transformer.data.corpora.named import read_pairs
 from transformer.errors import UserError
 
 PAIRS = [(f"the house {i}", f"das Haus {i}") for i in range(30)]

@@ -4,8 +4,8 @@ import sys
 
 import numpy as np
 import pytest
-
 from transformer.data.parallel import prepare
+
 from transformer.data.records import specs
 from transformer.data.tokenizers import subwords
 from transformer.errors import UserError

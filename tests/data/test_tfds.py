@@ -14,11 +14,11 @@ from pathlib import Path
 
 import pooch
 import pytest
+from transformer.data.parallel import prepare
 
 from transformer.cache import cache_folder
 from transformer.data.corpora import archives, tfds
 from transformer.data.corpora.named import read_split, survey_training
-from transformer.data.parallel import prepare
 from transformer.errors import UserError
 
 STEMS = {

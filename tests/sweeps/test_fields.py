@@ -7,12 +7,12 @@ import time
 import jax
 import pytest
 from flax import linen as nn
+from transformer.config.tasks import TASKS
 
 from tests.support import small_config
 from transformer import UserError
 from transformer.config import flatten, load_config, with_changes
 from transformer.config.files import PRESETS
-from transformer.config.tasks import TASKS
 from transformer.config.usage import unread_fields
 from transformer.data.tokenizers.symbols import count_symbols
 from transformer.ops import DropoutRng

@@ -6,6 +6,7 @@ import os
 import jax
 import numpy as np
 import pytest
+from transformer.training.layout import count_parameters, parameter_axes
 
 import transformer
 from tests.support import random_params, small_config
@@ -18,7 +19,6 @@ from transformer.errors import UserError
 from transformer.tasks.language_model import TASK
 from transformer.tasks.language_model.detokenize import spelt
 from transformer.tasks.language_model.objective import NextInText, build_model
-from transformer.training.layout import count_parameters, parameter_axes
 
 VERSE = ["the cat sat on the mat", "", "a naïve dog dug"]
 CHARACTERS = count_symbols(VERSE, "characters", 100)

@@ -6,19 +6,19 @@ import itertools
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from ml_collections import ConfigDict
 
 from transformer.data.records import objects, tables
 from transformer.data.records.columns import Columns
 from transformer.data.records.formats import Reading, format_of, refuse_markup
+from transformer.data.records.kinds import Records
 from transformer.data.records.lines import one_line, read_lines, stream_lines
 from transformer.data.records.locations import rereadable
 from transformer.data.records.tables import Example
 from transformer.errors import require
+from transformer.tasks.reading import settings_for, was_overridden
 
 if TYPE_CHECKING:
     from transformer.tasks.text_predictor import TextPredictor
@@ -30,16 +30,18 @@ def is_typed(args: argparse.Namespace) -> bool:
 
 
 def read_inputs(
-    args: argparse.Namespace, model: "TextPredictor", columns_of: Callable[[ConfigDict], Columns]
+    args: argparse.Namespace, model: "TextPredictor", records: Records
 ) -> Iterator[Example]:
-    """Yields the one text, or the two, of each line or record. `columns_of` is the task's."""
-    data = model.data_settings(str(args.input or "standard input"))
+    """Yields the one text, or the two, of each line or record."""
+    data = settings_for(model, str(args.input or "standard input"))
     reading = Reading(args.encoding or data.encoding, data.format)
-    told = data.columns if model.was_told("columns") else None
+    told = data.columns if was_overridden(model, "columns") else None
     if told:  # Then it names no label or target, as the saved one does.
         data.columns = None
     wanted = "both texts" if data.text_pairs else "the text"
-    columns = columns_of(data).without_answers(wanted)
+    columns = dataclasses.replace(records.columns(data), chosen=data.columns).without_answers(
+        wanted
+    )
     if told:
         columns = dataclasses.replace(columns, chosen=told, insists=True)
 
@@ -72,7 +74,7 @@ def _from_lines(
         return
     if not reading.format:
         refuse_markup(first, name)
-    if min(map(len, columns.layouts)) == 1:
+    if columns.fewest == 1:
         yield from zip(lines)
         return
     for number, line in enumerate(lines, 1):

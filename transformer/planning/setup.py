@@ -9,7 +9,7 @@ import jax
 from ml_collections import ConfigDict
 
 from transformer.console import log
-from transformer.data.corpora.text_corpora import VOCABULARY_SIZES
+from transformer.data.corpora.named import corpus_of
 from transformer.devices import current_device
 from transformer.errors import require
 from transformer.planning.described import Hardware, compiled_bytes
@@ -35,7 +35,7 @@ class Setup:
         if self.config.train.init_from:
             return warm_start.parent(self.config).assets()
         data = self.config.data
-        known = None if data.train else VOCABULARY_SIZES.get((data.corpus, data.tokenizer))
+        known = corpus_of(data).vocabulary_sizes.get(data.tokenizer)
         size = min(data.vocab_size, known or data.vocab_size)
         return types.SimpleNamespace(size=size, pad_id=0, bos_id=1, eos_id=2)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from transformer.config import flatten
 from transformer.console import log
+from transformer.data.corpora.named import corpus_of
 from transformer.data.prepared import Data
 from transformer.errors import UserError
 from transformer.plugins import TASKS
@@ -12,7 +13,6 @@ from transformer.sweeps.trials import TO_DO, Trial, blamed_on
 from transformer.training import warm_start
 
 PATHS = ("train", "dev")
-UNPINNED = ("tatoeba", "sst2")  # Named corpora that the user puts in place, with no checksum.
 
 
 def check_data(trials: Sequence[Trial]) -> None:
@@ -37,7 +37,7 @@ def check_reported_data(trials: Sequence[Trial]) -> list[str]:
         data = trial.config.data
         if not trial.folder.is_used() or repr(data) in unread:
             continue
-        if not (data.train or data.dev or data.corpus in UNPINNED or _moved(trial)):
+        if not (data.train or data.dev or not corpus_of(data).pinned or _moved(trial)):
             continue
         try:
             hashes = _prepare(trial, prepared).hashes

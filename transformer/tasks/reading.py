@@ -34,7 +34,7 @@ def read_scored(
         _require_same_split(records, predictor, split, found.hash)
     header = {"data_hash": found.hash, "preparation": preparation.to_dict()}
     return found.examples, header | check_scored(
-        records, data, split, spec, found, predictor.vocabulary
+        records, data, split, spec, found, predictor.assets
     )
 
 

@@ -1,13 +1,11 @@
 """A model that is scored by its loss on running text: a language model, or a masked one."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from transformer.data import overlap, plain_text
-from transformer.data.records.text_files import TextFiles
+from transformer.data import plain_text
 from transformer.data.text.tokens import Sentences
 from transformer.metrics.scores import Ratio
 from transformer.tasks.evaluator import HostMap, Scores, on_one_host
@@ -28,12 +26,10 @@ class RunningTextPredictor(TextPredictor):
         text = plain_text.encode(lines, self.vocabulary)
         return np.add.reduceat(self.by_token(text, host_map), text.bounds[:-1])
 
-    def index_training_text(self) -> tuple[str, overlap.Seen]:
-        survey = plain_text.survey_training(self.config.data)
-        return survey.hash, survey.seen
-
 
 class RunningTextEvaluator(TextEvaluator):
+    records = plain_text.RECORDS
+
     def measure(self, examples: Sequence[str], host_map: HostMap) -> Scores:
         return Scores({"loss": Ratio(self.predictor.by_line(examples, host_map))})
 
@@ -41,16 +37,3 @@ class RunningTextEvaluator(TextEvaluator):
         loss = self.measure(examples, on_one_host).per_example["loss"]
         sizes = {"lines": len(examples), "tokens": int(loss.statistics[:, 1].sum())}
         return Scores({"loss": loss}, sizes | {"perplexity": perplexity(loss.score)})
-
-    def read(self) -> tuple[list[str], dict[str, Any]]:
-        model, split, data = self.predictor, self.split, self.spec
-        settings = model.data_settings(data)
-        if data:
-            lines = list(TextFiles.locate(settings, data, insists=model.was_told("columns")))
-        else:
-            plain_text.resolve(settings)
-            lines = plain_text.read_split(settings, split)
-        lines = model.prepared(lines)
-        heading = model.heading(split, data, plain_text.fingerprint(lines))
-        shares = plain_text.shares(settings, split, lines, model.vocabulary, model.seen(data), data)
-        return lines, heading | shares

@@ -3,15 +3,22 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from transformer.data.records.kinds import Records
 from transformer.data.text.preparation import Preparation
 from transformer.tasks.evaluator import Evaluator
+from transformer.tasks.reading import read_scored
 
 
 class TextEvaluator(Evaluator):
     """Its predictor is a `TextPredictor`."""
 
+    records: Records
+
     def __init__(self, predictor: Any, split: str = "dev", spec: str | None = None) -> None:
         super().__init__(predictor.on(split, spec), split, spec)
+
+    def read(self) -> tuple[Any, dict[str, Any]]:
+        return read_scored(self.records, self.predictor, self.split, self.spec)
 
     def describe(self, report: Mapping[str, Any]) -> Iterator[str]:
         if (overlap := report["train_overlap"]) is None:

@@ -19,11 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transformer.cli import inputs
-    from transformer.data.labelled import columns_of
+    from transformer.tasks.classification.data import RECORDS
 
     classifier = arguments.load_run(args, "classify")
     results = classifier.stream(
-        inputs.read_inputs(args, classifier, columns_of),
+        inputs.read_inputs(args, classifier, RECORDS),
         truncate=args.truncate,
         **({"chunk": 1} if inputs.is_typed(args) else {}),
     )

@@ -15,12 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.data.corpora.named import read_pairs
+    from transformer.tasks.reading import locate
+    from transformer.tasks.translation.data import RECORDS
     from transformer.tasks.translation.predictor import CHUNK
 
     translator = arguments.load_run(args, "translate", "score")
-    settings, insists = translator.data_settings(args.data), translator.was_told("columns")
-    examples, first_line = read_pairs(settings, args.data, insists=insists), 1
+    examples = iter(locate(RECORDS, translator, args.data))
+    first_line = 1
     while chunk := list(itertools.islice(examples, CHUNK)):
         columns = [
             # An example with fewer targets lends its last, so that messages keep the line numbers.

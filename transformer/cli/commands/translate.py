@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from transformer.cli import inputs
     from transformer.console import log
-    from transformer.data.corpora.named import columns_of
     from transformer.decoding.strategies import Sampling
+    from transformer.tasks.translation.data import RECORDS
 
     sampling = Sampling(1, args.temperature, args.top_k, args.top_p)
     require(
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
     split_sentences = False if args.no_split else None
 
     def sources() -> Iterator[str]:
-        return (text for [text] in inputs.read_inputs(args, translator, columns_of))
+        return (text for [text] in inputs.read_inputs(args, translator, RECORDS))
 
     if args.input:  # A bad line near the end is refused now.
         for _ in translator.encode_chunks(sources(), split_sentences=split_sentences):

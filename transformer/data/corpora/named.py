@@ -83,28 +83,25 @@ def _tfds(
 
 # These are read by the same rules in every release, so that their scores compare.
 _pinned = functools.partial(Corpus, pinned=True, reader_version=1, held_out=())
-_EN_DE = "en", "de"
-for _name, _corpus in {
-    "phrases": _pinned(phrases.files, PARALLEL, phrases.LANGUAGES, generated=True),
-    "multi30k": _pinned(functools.partial(multi30k.files, "tok"), PARALLEL, _EN_DE, tokenized=True),
-    "multi30k_raw": _pinned(functools.partial(multi30k.files, "raw"), PARALLEL, _EN_DE),
-    "tatoeba": Corpus(
-        _tatoeba,
-        PARALLEL,
-        ("zh", "en"),
-        header=("en", "zh"),
-        held_out=("test", "dev"),
-        reader_version=1,
-    ),
-    "wmt14": _tfds("wmt14_translate/de-en", _EN_DE, _EN_DE, held_out=()),
-    "shakespeare": _pinned(
-        text_corpora.shakespeare,
-        PLAIN,
-        held_out=None,
-        dev_size=sys.maxsize,  # Its whole last tenth is dev, as is usual.
-        vocabulary_sizes={"characters": 68},
-    ),
-    "ptb": _pinned(text_corpora.ptb, PLAIN, vocabulary_sizes={"words": 10_002}),
-    "sst2": Corpus(_sst2, LABELLED, held_out=()),
-}.items():
-    CORPORA.register(_name, _corpus)
+EN_DE = "en", "de"
+PHRASES = _pinned(phrases.files, PARALLEL, phrases.LANGUAGES, generated=True)
+MULTI30K = _pinned(functools.partial(multi30k.files, "tok"), PARALLEL, EN_DE, tokenized=True)
+MULTI30K_RAW = _pinned(functools.partial(multi30k.files, "raw"), PARALLEL, EN_DE)
+TATOEBA = Corpus(
+    _tatoeba,
+    PARALLEL,
+    ("zh", "en"),
+    header=("en", "zh"),
+    held_out=("test", "dev"),
+    reader_version=1,
+)
+WMT14 = _tfds("wmt14_translate/de-en", EN_DE, EN_DE, held_out=())
+SHAKESPEARE = _pinned(  # Its whole last tenth is dev, as is usual.
+    text_corpora.shakespeare,
+    PLAIN,
+    held_out=None,
+    dev_size=sys.maxsize,
+    vocabulary_sizes={"characters": 68},
+)
+PTB = _pinned(text_corpora.ptb, PLAIN, vocabulary_sizes={"words": 10_002})
+SST2 = Corpus(_sst2, LABELLED, held_out=())

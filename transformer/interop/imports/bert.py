@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from transformer.data.labels import labels_of
 from transformer.errors import require
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family, activation, attention, feed_forward, norm
+from transformer.tasks.classification.labels import labels_of
 
 LAYER, HEAD = "encoder.layer.{}", "cls.predictions"
 WORDS = "embeddings.word_embeddings.weight"

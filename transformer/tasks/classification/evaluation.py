@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from transformer.console import log
-from transformer.data import checks, labelled
+from transformer.data import checks
 from transformer.data.records.tables import Example
 from transformer.display.tables import as_text
 from transformer.metrics import scores
 from transformer.tasks.answers import longest_text
+from transformer.tasks.classification.data import RECORDS, loss_to_length
 from transformer.tasks.classification.predictor import Classifier
 from transformer.tasks.evaluator import HostMap, Scores
 from transformer.tasks.text_evaluator import TextEvaluator
@@ -21,25 +22,14 @@ WIDEST_MATRIX = 12  # With more labels, only the commonest errors are printed.
 
 class ClassificationEvaluator(TextEvaluator):
     predictor: Classifier
-
-    def read(self) -> tuple[list[Example], dict[str, Any]]:
-        model, split, data = self.predictor, self.split, self.spec
-        settings = model.data_settings(data)
-        if data:
-            examples = labelled.read_spec(settings, data, insists=model.was_told("columns"))
-        else:
-            examples = labelled.read_split(settings, split)
-        heading = model.heading(split, data, labelled.fingerprint(examples))
-        return examples, heading | labelled.shares(
-            settings, split, examples, model.vocabulary, model.seen(data), model.preparation, data
-        )
+    records = RECORDS
 
     def check(self, examples: Sequence[Example]) -> dict[str, Any]:
         """Returns the share of examples that are longer than the context. Too many are refused."""
         config, where = self.predictor.config, f"the texts of {self.spec or self.split}"
         lengths = self.predictor.encode([example[:-1] for example in examples]).lengths
         remedy = "Shorten them, or use a model with a longer context"
-        cut = labelled.loss_to_length(lengths, longest_text(config), remedy)
+        cut = loss_to_length(lengths, longest_text(config), remedy)
         if checks.is_checked(config.data, self.split, self.spec):
             checks.refuse_losses(config.data, where, [cut])
         if cut.share:

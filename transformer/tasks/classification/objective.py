@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from flax import linen as nn
 from ml_collections import ConfigDict
 
-from transformer.data.labels import labels_of
 from transformer.data.rows import Answers, Packed, Typed
 from transformer.data.text.framing import FRAME
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.models.encoder_only import TextClassifier
 from transformer.tasks.answers import Answering
 from transformer.tasks.architecture import model_config
+from transformer.tasks.classification.labels import labels_of
 
 
 def build_model(config: ConfigDict, vocab_size: int, *, training: bool = False) -> nn.Module:

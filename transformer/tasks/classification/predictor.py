@@ -10,8 +10,6 @@ from flax import linen as nn
 from jaxtyping import Float
 
 from transformer.console import progress
-from transformer.data import labelled, overlap
-from transformer.data.labels import labels_of
 from transformer.data.rows import Answers, Packed
 from transformer.data.text import framing
 from transformer.data.text.framing import Encoded, LabelledRows
@@ -20,6 +18,7 @@ from transformer.decoding import shapes
 from transformer.errors import UserError, require, stripped
 from transformer.tasks.answers import Answering, longest_text
 from transformer.tasks.batching import in_batches
+from transformer.tasks.classification.labels import labels_of
 from transformer.tasks.classification.objective import build_model
 from transformer.tasks.text_predictor import TextPredictor
 
@@ -68,10 +67,6 @@ class Classifier(TextPredictor):
 
     def predict(self, inputs: Iterable[Input]) -> list[str]:
         return self.classify(inputs)
-
-    def index_training_text(self) -> tuple[str, overlap.Seen]:
-        examples = labelled.read_training(self.config.data)
-        return labelled.fingerprint(examples), labelled.index(examples)
 
     def encode(self, inputs: Sequence[Sequence[str]]) -> Encoded:
         pairs = self.config.data.text_pairs

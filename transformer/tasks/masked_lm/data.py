@@ -14,7 +14,6 @@ from transformer.data.rows import Packed
 from transformer.data.text.framing import FRAME
 from transformer.data.text.windows import Windows
 from transformer.data.tokenizers.vocabulary import Vocabulary
-from transformer.errors import require
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,12 +38,10 @@ class Framed:
 
 
 def resolve(config: ConfigDict) -> None:
-    require(config.data.max_length > FRAME, f"data.max_length must be above {FRAME}.")
     splits.resolve(RECORDS, config.data)
 
 
 def prepare(config: ConfigDict, vocabulary: Vocabulary | None = None) -> Data:
-    require(config.train.mask_rate > 0, "train.mask_rate must be above 0.")
     return prepare_data(RECORDS, config, vocabulary, _encode)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import linen as nn
 from jax import lax
 from jaxtyping import Array, Bool, Int
@@ -14,7 +13,6 @@ from ml_collections import ConfigDict
 
 from transformer import ops
 from transformer.data.rows import Answers, Packed
-from transformer.data.text.windows import Windows
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.models.encoder_only import MaskedLanguageModel
 from transformer.ops.dropout import STRIDE, U32, hash32
@@ -40,25 +38,6 @@ def objective(config: ConfigDict, vocabulary: Vocabulary) -> "Masking":
 def mask_id(vocabulary: Vocabulary) -> int:
     """Returns the mask's id. Without one the padding's is free, since segments mark padding."""
     return getattr(vocabulary, "mask_id", vocabulary.pad_id)
-
-
-@dataclasses.dataclass(frozen=True)
-class Framed:
-    """`Rows` of running text, each between a start and an end token."""
-
-    windows: Windows
-    vocabulary: Vocabulary
-
-    def __len__(self) -> int:
-        return len(self.windows)
-
-    def take(self, indices: Int[np.ndarray, " rows"]) -> tuple[Packed]:
-        [window], v = self.windows.take(indices), self.vocabulary
-        tokens, last = np.pad(window.tokens, ((0, 0), (1, 1))), window.segments.sum(1)[:, None] + 1
-        positions = np.arange(tokens.shape[1])
-        tokens = np.select([positions == 0, positions == last], [v.bos_id, v.eos_id], tokens)
-        real = (positions <= last) & (last > 1)
-        return (Packed(*(np.where(real, x, 0).astype(np.int32) for x in (tokens, 1, positions))),)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

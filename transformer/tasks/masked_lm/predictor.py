@@ -18,7 +18,8 @@ from transformer.errors import require
 from transformer.tasks.answers import Answering, longest_text
 from transformer.tasks.batching import by_row
 from transformer.tasks.evaluator import HostMap
-from transformer.tasks.masked_lm.objective import Framed, build_model, mask_id
+from transformer.tasks.masked_lm.data import Framed
+from transformer.tasks.masked_lm.objective import build_model, mask_id
 from transformer.tasks.running_text import RunningTextPredictor
 
 STAND_IN = "ǂǂǂ"  # A word for the blanks, which preparing the text leaves alone.

@@ -13,13 +13,6 @@ from transformer.tasks.text_task import load_vocabulary, unread_in_files
 from transformer.tasks.translation.fields import FIELDS, bleu_tokenizer
 
 
-def _unread(config: ConfigDict) -> dict[str, str]:
-    from transformer.data.corpora.named import CORPORA
-
-    corpus = CORPORA.get(config.data.corpus)
-    return unread_in_files(config, corpus_holds_out=not corpus or bool(corpus.held_out))
-
-
 def _comparability(config: ConfigDict) -> dict[str, Any]:
     return {
         "languages": (config.data.source_lang, config.data.target_lang),
@@ -28,9 +21,9 @@ def _comparability(config: ConfigDict) -> dict[str, Any]:
 
 
 def _caveats(configs: Sequence[ConfigDict]) -> list[str]:
-    from transformer.data.corpora.named import is_generated
+    from transformer.data.corpora.named import corpus_of
 
-    if any(is_generated(config.data) for config in configs):
+    if any(corpus_of(config.data).generated for config in configs):
         return ["The corpus is generated, so this is no measure of translation quality."]
     return []
 
@@ -59,7 +52,7 @@ TASK = Task(
     evaluator=lazily(f"{__name__}.evaluation:TranslationEvaluator"),
     adapt_weights=lazily(f"{__name__}.languages:log_prefix"),
     load_assets=load_vocabulary,
-    unread=_unread,
+    unread=unread_in_files,
     comparability=_comparability,
     caveats=_caveats,
     next_command=_next_command,

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from transformer import limits
-from transformer.data import checks, parallel
-from transformer.data.corpora import named
+from transformer.data import checks
 from transformer.data.records.tables import Example
 from transformer.data.text.preparation import LOWERCASE
-from transformer.errors import require
 from transformer.files import save_beside_run
 from transformer.metrics import scores
 from transformer.tasks.evaluator import HostMap, Scores, on_one_host
 from transformer.tasks.likelihood import perplexity
 from transformer.tasks.text_evaluator import TextEvaluator
+from transformer.tasks.translation.data import RECORDS
 from transformer.tasks.translation.fields import bleu_tokenizer
 from transformer.tasks.translation.predictor import Translator
 
@@ -27,6 +26,7 @@ class TranslationEvaluator(TextEvaluator):
     """Search settings that are not given are the config's."""
 
     predictor: Translator
+    records = RECORDS
 
     def __init__(
         self,
@@ -45,22 +45,9 @@ class TranslationEvaluator(TextEvaluator):
         self.translations: list[str] = []  # Those of the examples that were last measured.
 
     def read(self) -> tuple[Examples, dict[str, Any]]:
-        translator, split, data = self.predictor, self.split, self.spec
-        settings = translator.data_settings(data)
-        if data:
-            given = list(named.read_pairs(settings, data, insists=translator.was_told("columns")))
-        else:
-            given = named.read_split(settings, split)
-            if split == "test" and not settings.test and split in named.held_out_splits(settings):
-                translator.require_same_training_text(split, named.survey_training(settings).hash)
-        require(bool(given), f"{data or split} holds no pairs to score.")
-        preparation, vocabulary = translator.preparation, translator.vocabulary
-        examples = parallel.with_prepared_references(given, preparation)
-        heading = translator.heading(split, data, parallel.fingerprint(examples))
-        seen = translator.seen(data)
-        heading |= parallel.shares(settings, split, examples, vocabulary, seen, preparation, data)
-        self.references_prepared = sum(a != b for a, b in zip(given, examples, strict=True))
-        return examples, heading | {"references_prepared": self.references_prepared}
+        examples, header = super().read()
+        self.references_prepared = header["references_prepared"]
+        return examples, header
 
     def check(self, examples: Examples) -> dict[str, Any]:
         is_checked = checks.is_checked(self.predictor.config.data, self.split, self.spec)

@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 from flax import linen as nn
 
 from transformer.console import log, progress
-from transformer.data import overlap
-from transformer.data.corpora import named
 from transformer.data.records.lines import in_chunks
 from transformer.data.text import sentences
 from transformer.data.text.preparation import apply_rules
-from transformer.data.tokenizers.imported import target_encoder
+from transformer.data.tokenizers.vocabulary import target_encoder
 from transformer.decoding.continuous_batch import Found, Request
 from transformer.decoding.scheduler import Scheduler
 from transformer.decoding.search import Search
@@ -151,10 +149,6 @@ class Translator(TextPredictor):
             for name in "source_lang", "target_lang", "source_prefix":
                 require(self.config.data[name] == other.config.data[name], f"data.{name} differs.")
         return dataclasses.replace(self, others=others)
-
-    def index_training_text(self) -> tuple[str, overlap.Seen]:
-        survey = named.survey_training(self.config.data)
-        return survey.hash, survey.seen
 
     def translate_all(self, lines: Sequence[str], **options: Any) -> list[str]:
         """As `translate`, with the far higher limit of a test set, whose every line must count."""
