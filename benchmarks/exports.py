@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import transformer
-from transformer.data.corpora.named import read_split
+from transformer.data.splits import read_split
 from transformer.interop.exports import export_ctranslate2, export_huggingface
+from transformer.tasks.translation.data import RECORDS
 from transformer.tasks.translation.evaluation import bleu_for
 
 BATCH = 50
@@ -40,7 +41,7 @@ def greedy_output(folder: Path, sources: Sequence[str]) -> list[str]:
 
 def rows(run: str) -> Iterator[str]:
     translator = transformer.load(run, overrides={"decode.split_sentences": False})  # As scored.
-    sources, references = zip(*read_split(translator.config.data, "test"), strict=True)
+    sources, references = zip(*read_split(RECORDS, translator.config.data, "test"), strict=True)
     outputs = {"ours": translator.translate(sources, beam_size=1)}
     for name, export in EXPORTS.items():
         with tempfile.TemporaryDirectory() as folder:

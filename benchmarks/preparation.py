@@ -17,11 +17,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from transformer.data.parallel import prepare
 
 from transformer.config import default_config
 from transformer.data.records.lines import read_lines
 from transformer.data.rows import rows_of_step
+from transformer.tasks.translation.data import prepare
 
 STEPS = 500
 
@@ -43,7 +43,7 @@ def start(prefix: Path) -> dict[str, float]:
     config.data.train = str(prefix)
     size = config.train.batch_tokens // config.data.max_length
     began = time.perf_counter()
-    rows = prepare(config.data).train
+    rows = prepare(config).train
     rows.take(rows_of_step(len(rows), size, 0, 0))
     ready = time.perf_counter()
     pairs = tokens = 0

@@ -18,7 +18,7 @@ from typing import Any
 import sacrebleu
 
 import transformer
-from transformer.data.corpora.named import read_pairs
+from transformer.tasks.translation.data import RECORDS
 
 MODEL = "google-t5/t5-small"
 
@@ -55,7 +55,7 @@ def main(args: argparse.Namespace, scratch: Path) -> None:
 
     import_model(MODEL, scratch / "run", {"model.dtype": "float32"})
     ours = transformer.load(scratch / "run")
-    pairs = list(itertools.islice(read_pairs(ours.config.data, args.data), args.lines))
+    pairs = list(itertools.islice(RECORDS.locate(ours.config.data, args.data), args.lines))
     sources, references = map(list, zip(*pairs, strict=True))
     systems = {
         "ours": lambda lines: ours.translate(lines, beam_size=args.beam_size, length_penalty=0.0),

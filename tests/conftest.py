@@ -47,7 +47,7 @@ def translator(trained_run):
 
 @pytest.fixture(scope="session")
 def dev_pairs(translator):
-    from transformer.data.corpora.named import read_split
+    from tests.data.support import read_split
 
     return read_split(translator.config.data, "dev")
 

@@ -3,14 +3,15 @@
 import dataclasses
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from benchmarks.speed.works import EVEN, SIZES
 from transformer.config import load_config
-from transformer.data import parallel
 from transformer.data.text.packing import pack
+from transformer.tasks.translation.data import prepare
 
 
 def config_for(size: str) -> ConfigDict:
@@ -25,9 +26,9 @@ def config_for(size: str) -> ConfigDict:
     return config
 
 
-def examples(config: ConfigDict, lengths: str) -> parallel.Prepared:
+def examples(config: ConfigDict, lengths: str) -> Any:
     """The news as it is, or cut into even sentences, which pad nobody."""
-    real = parallel.prepare(config.data)
+    real: Any = prepare(config)
     if lengths == "real":
         return real
     sides = [np.asarray(side.tokens) for side in real.train.sides]

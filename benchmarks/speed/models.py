@@ -20,7 +20,7 @@ def prepare_even(folder: Path, size: str) -> None:
     config = resolved(corpus.config_for(size))
     config.decode.extra_length = 0
     examples, task = corpus.examples(config, "real"), TASKS["translation"]
-    vocabulary = examples.vocabulary
+    vocabulary = examples.assets
     objective: Any = task.objective(config, vocabulary)
     params = initial_params(objective, 0)
     (folder / "run").mkdir(parents=True)

@@ -62,5 +62,5 @@ def measure(
         return record.getMessage().startswith("Using")
 
     log.addFilter(when_compiled)
-    with mock.patch("transformer.data.parallel.prepare", return_value=examples):
+    with mock.patch("transformer.tasks.translation.data.prepare", return_value=examples):
         train_and_evaluate(config, workdir, on_metrics)

@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.data.support import (
+    config_with,
+)
 from transformer.config import default_config
 from transformer.console import log
-from transformer.data.corpora.named import resolve
+from transformer.tasks.translation.data import resolve
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +25,7 @@ def make_data(tmp_path):
         data = default_config().data
         data.update(vocab_size=400, max_length=64, dev_size=10, dir=str(tmp_path / "corpora"))
         data.update({k: str(v) if isinstance(v, Path) else v for k, v in fields.items()})
-        resolve(data)
+        resolve(config_with(data))
         return data
 
     return make

@@ -3,8 +3,14 @@ from pathlib import Path
 
 import pytest
 
-from transformer.data.corpora.named import read_pairs, read_split, resolve, survey_training
+from tests.data.support import (
+    config_with,
+    read_pairs,
+    read_split,
+    training_pairs,
+)
 from transformer.errors import UserError
+from transformer.tasks.translation.data import resolve
 
 PAIRS = [(f"house {i}", f"Haus {i}") for i in range(200)]
 
@@ -24,7 +30,7 @@ def test_resolving_fills_in_what_is_unset_once(make_data, fields, expected):
     data = make_data(**fields)
     assert (data.source_lang, data.target_lang, data.tokenized) == expected
     before = data.to_dict()
-    resolve(data)
+    resolve(config_with(data))
     assert data.to_dict() == before
 
 
@@ -107,7 +113,7 @@ def sentences(pairs):
 def test_held_out_pairs_share_no_sentence_with_training(make_data, write_pairs):
     pairs = [(f"house {i // 2}", f"Haus {i // 3}") for i in range(300)]
     data = make_data(train=write_pairs("a", pairs))
-    dev, train = read_split(data, "dev"), list(survey_training(data).pairs(""))
+    dev, train = read_split(data, "dev"), training_pairs(data)
     assert len(dev) == 10
     assert train == [pair for pair in pairs if not set(pair) & sentences(dev)]
     backwards = make_data(train=write_pairs("b", pairs[::-1]), source_lang="de")
@@ -122,7 +128,7 @@ def test_at_most_a_tenth_is_held_out(make_data, write_pairs):
 
 def test_phrases_are_in_one_split_only(make_data):
     data = make_data(corpus="phrases")
-    splits = survey_training(data).pairs(""), read_split(data, "dev"), read_split(data, "test")
+    splits = training_pairs(data), read_split(data, "dev"), read_split(data, "test")
     train, dev, test = (
         {phrase for line, _ in split for phrase in re.split(" y |(?<=[^sgo]), ", line)}
         for split in splits
@@ -139,7 +145,7 @@ def test_tatoeba_says_what_to_get(make_data):
 def test_tatoeba_has_three_splits_with_no_leak(make_data, public_corpora):
     data = make_data(corpus="tatoeba", dir=public_corpora, dev_size=1000)
     dev, test = read_split(data, "dev"), read_split(data, "test")
-    train = sentences(survey_training(data).pairs(""))
+    train = sentences(training_pairs(data))
     assert len(dev) == len(test) == 1000
     assert not any(source.isascii() for source, _ in dev)
     assert not (train & sentences(dev + test) or sentences(dev) & sentences(test))
@@ -151,7 +157,7 @@ def test_multi30k_matches_its_pins_and_is_read_in_place(
 ):
     before = sorted(Path(public_corpora).rglob("*"))
     data = make_data(corpus=corpus, dir=public_corpora)
-    sizes = survey_training(data).size, len(read_split(data, "dev")), len(read_split(data, "test"))
+    sizes = len(training_pairs(data)), len(read_split(data, "dev")), len(read_split(data, "test"))
     assert sizes == (29_000, 1014, 1000)
     assert not messages
     assert sorted(Path(public_corpora).rglob("*")) == before

@@ -7,9 +7,11 @@ import time
 import pooch
 import pytest
 
+from tests.data.support import (
+    read_split,
+)
 from transformer.data.corpora import downloads
 from transformer.data.corpora.downloads import Download, fetch
-from transformer.data.corpora.named import read_split
 from transformer.errors import UserError
 
 PIN = hashlib.sha256(b"text").hexdigest()

@@ -9,19 +9,31 @@ import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.data.support import (
+    config_with,
+)
 from tests.tasks.encoders import EXAMPLES, encoder_config, write_table
-from transformer.data import labelled
+from transformer.data import splits
 from transformer.data.text import framing
 from transformer.data.tokenizers.symbols import count_symbols
 from transformer.errors import UserError
+from transformer.tasks.classification import data as labelled
+from transformer.tasks.classification.data import RECORDS
 
 FEW = EXAMPLES[:14]
 
 
 def settings(train, **changes):
-    data = encoder_config("classification", train, **changes).data
-    labelled.resolve(data)
-    return data
+    labelled.resolve(config := encoder_config("classification", train, **changes))
+    return config.data
+
+
+def prepare(data):
+    return labelled.prepare(config_with(data))
+
+
+def read_spec(data, path):
+    return list(filter(all, RECORDS.locate(data, path)))
 
 
 def lines(template, header=""):
@@ -44,13 +56,13 @@ def test_tables_of_every_form_give_the_same_examples(name, content, columns, tmp
     (path := tmp_path / name).write_text(content)
     data = settings(path, data__columns=columns)
     assert json.loads(data.labels) == ["animal", "fruit", "tool"]
-    assert labelled.read_spec(data, str(path)) == FEW
+    assert read_spec(data, str(path)) == FEW
 
 
 def test_a_first_row_is_not_taken_for_a_header_by_its_label(tmp_path):
     rows = [(text, f"is_{label}") for text, label in FEW]
     path = write_table(tmp_path / "a.tsv", rows, header=())
-    assert labelled.read_spec(settings(path, data__columns="1,2"), path) == rows
+    assert read_spec(settings(path, data__columns="1,2"), path) == rows
 
 
 @pytest.mark.parametrize(
@@ -72,7 +84,7 @@ def test_a_first_row_is_not_taken_for_a_header_by_its_label(tmp_path):
 def test_a_table_in_doubt_is_refused(content, changes, message, tmp_path):
     (path := tmp_path / "a.tsv").write_text(content)
     with pytest.raises(UserError, match=message):
-        labelled.prepare(settings(path, **changes))
+        prepare(settings(path, **changes))
 
 
 def test_sst2_is_found_under_the_data_folder_or_asked_for(tmp_path):
@@ -82,23 +94,23 @@ def test_sst2_is_found_under_the_data_folder_or_asked_for(tmp_path):
     (tmp_path / "sst2").mkdir()
     for split, rows in ("train", EXAMPLES[14:]), ("dev", FEW):
         write_table(tmp_path / f"sst2/{split}.tsv", rows, ("sentence", "label"))
-    assert labelled.prepare(settings(None, **named)).dev == FEW
+    assert prepare(settings(None, **named)).dev == FEW
 
 
 def in_rows(prepared, labels):
     """Each text, read from the place where its answer stands, with that answer."""
     text, answers = prepared.train.take(np.arange(-1, len(prepared.train)))
-    for row, i in zip(*np.nonzero(answers.segments), strict=True):
-        first = answers.positions[row, i]
+    for row, i in zip(*np.nonzero(answers.is_real), strict=True):
+        first = answers.places[row, i]
         ids = text.tokens[row][text.segments[row] == text.segments[row, first]]
         assert text.positions[row, first] == 0 and (ids[0], ids[-1]) == (1, 2)
-        yield prepared.vocabulary.decode([ids])[0], labels[answers.tokens[row, i]]
+        yield prepared.assets.decode([ids])[0], labels[answers.labels[row, i]]
 
 
 def test_every_text_is_in_dev_or_in_a_row_and_never_in_both(tmp_path):
     data = settings(write_table(tmp_path / "a.tsv", EXAMPLES * 2), data__dev_size=20)
-    prepared = labelled.prepare(data)
-    assert len(set(prepared.dev)) == 20 and prepared.dev == labelled.read_split(data, "dev")
+    prepared = prepare(data)
+    assert len(set(prepared.dev)) == 20 and prepared.dev == splits.read_split(RECORDS, data, "dev")
     wanted = [example for example in EXAMPLES * 2 if example not in prepared.dev]
     assert sorted(in_rows(prepared, json.loads(data.labels))) == sorted(wanted)
 
@@ -107,18 +119,18 @@ def test_what_is_cut_or_left_out_is_reported(tmp_path, capfd):
     rows = [*EXAMPLES, ("owl " * 40, "animal"), ("", "tool"), ("no label", "")]
     dev = write_table(tmp_path / "b.tsv", [("see the cat", "animal")])
     data = settings(write_table(tmp_path / "a.tsv", rows), data__dev=dev)
-    found = list(in_rows(labelled.prepare(data), json.loads(data.labels)))
+    found = list(in_rows(prepare(data), json.loads(data.labels)))
     assert (("owl " * 30).strip(), "animal") in found and len(found) == len(EXAMPLES) + 1
     err = capfd.readouterr().err
-    for report in "2 rows have no text", "1 are longer", "columns text, label", "'we see the cat'":
+    for report in "2 have no text", "1 are longer", "columns text, label", "'we see the cat'":
         assert report in err
 
 
 def test_texts_that_are_all_cut_short_are_refused_unless_asked_for(tmp_path):
     path = write_table(tmp_path / "a.tsv", [("so " * 40 + text, label) for text, label in EXAMPLES])
     with pytest.raises(UserError, match=r"100\.0% .* cut short.*data\.max_length.*data\.max_lost"):
-        labelled.prepare(settings(path))
-    assert len(labelled.prepare(settings(path, data__max_lost=1)).train) > 0
+        prepare(settings(path))
+    assert len(prepare(settings(path, data__max_lost=1)).train) > 0
 
 
 def relabelled(path, labels):
@@ -142,9 +154,9 @@ def test_a_mark_beside_counted_classes_is_no_label(tmp_path, mark):
     path = relabelled(tmp_path / "a.tsv", [mark, *"012" * 20])
     data = settings(path)
     assert json.loads(data.labels) == ["0", "1", "2"]
-    assert len(labelled.read_spec(data, path)) == len(EXAMPLES) - 5
+    assert len(read_spec(data, path)) == len(EXAMPLES) - 5
     with pytest.raises(UserError, match=r"25\.0% .* a mark for none"):
-        labelled.prepare(settings(relabelled(tmp_path / "b.tsv", ["-1", *"012"])))
+        prepare(settings(relabelled(tmp_path / "b.tsv", ["-1", *"012"])))
     with pytest.raises(UserError, match="may be a class or mean no label"):
         settings(relabelled(tmp_path / "c.tsv", ["-1", *"01"]))
 
@@ -173,7 +185,7 @@ def test_an_unknown_header_does_not_become_a_class(tmp_path):
 def test_both_texts_of_a_pair_are_read(tmp_path, header):
     rows = [(str(i), text, f"is it {label} or not", label) for i, (text, label) in enumerate(FEW)]
     data = settings(path := write_table(tmp_path / "a.tsv", rows, ("index", *header, "label")))
-    assert data.text_pairs and labelled.read_spec(data, path) == [row[1:] for row in rows]
+    assert data.text_pairs and read_spec(data, path) == [row[1:] for row in rows]
 
 
 def test_a_second_text_under_another_heading_is_never_dropped(tmp_path):
@@ -181,9 +193,9 @@ def test_a_second_text_under_another_heading_is_never_dropped(tmp_path):
     path = write_table(tmp_path / "a.tsv", rows, ("title", "text", "label"))
     with pytest.raises(UserError, match="not clear"):
         settings(path)
-    joined = labelled.read_spec(settings(path, data__columns="title+text,label"), path)
+    joined = read_spec(settings(path, data__columns="title+text,label"), path)
     assert joined == [(f"{title} {text}", label) for title, text, label in rows]
-    assert labelled.read_spec(settings(path, data__columns="title,text,label"), path) == rows
+    assert read_spec(settings(path, data__columns="title,text,label"), path) == rows
 
 
 @given(st.lists(st.tuples(st.integers(0, 14), st.integers(0, 14)), min_size=1, max_size=8))
@@ -197,8 +209,8 @@ def test_pairs_are_framed_cut_and_typed_as_the_tokenizers_library_does(lengths):
     pairs = [("a " * first, "b " * second) for first, second in lengths]
     rows = framing.LabelledRows.of(framing.encode(pairs, vocabulary, 16), range(len(pairs)), 32)
     text, answers = rows.take(np.arange(len(rows)))
-    for row, i in zip(*np.nonzero(answers.segments), strict=True):
-        own = text.segments[row] == text.segments[row, answers.positions[row, i]]
-        wanted = theirs.encode(*pairs[answers.tokens[row, i]])
+    for row, i in zip(*np.nonzero(answers.is_real), strict=True):
+        own = text.segments[row] == text.segments[row, answers.places[row, i]]
+        wanted = theirs.encode(*pairs[answers.labels[row, i]])
         assert text.tokens[row, own].tolist() == wanted.ids
         assert text.types[row, own].tolist() == wanted.type_ids

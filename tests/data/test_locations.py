@@ -7,10 +7,12 @@ import os
 import threading
 
 import pytest
-from transformer.data.parallel import prepare
-from transformer.data.records.text_files import TextFiles
 
-from transformer.data.corpora.named import read_pairs
+from tests.data.support import (
+    prepare_pairs,
+    read_pairs,
+)
+from transformer.data import plain_text
 from transformer.errors import UserError
 
 PAIRS = [(f"the house {i}", f"das Haus {i}") for i in range(30)]
@@ -46,7 +48,7 @@ def test_a_folder_of_several_splits_is_not_trained_on_whole(tmp_path, write_pair
     for name in "train", "test2016":
         write_pairs(name, PAIRS)
     with pytest.raises(UserError, match=r"more than one split: train\.de, test2016\.de"):
-        prepare(make_data(train=tmp_path))
+        prepare_pairs(make_data(train=tmp_path))
     assert list(read_pairs(make_data(), str(tmp_path / "train*"))) == PAIRS
 
 
@@ -54,7 +56,7 @@ def test_books_are_not_taken_for_splits_by_their_titles(tmp_path, make_data):
     titles = ["_preface", "night_train", "the_acid_test"]
     for title in titles:
         (tmp_path / f"{title}.txt").write_text(title)
-    assert list(TextFiles.locate(make_data(), str(tmp_path))) == titles
+    assert list(plain_text.RECORDS.locate(make_data(), str(tmp_path))) == titles
 
 
 def test_an_empty_folder_and_a_glob_with_no_match_are_refused(tmp_path, make_data):
@@ -70,8 +72,8 @@ RECORDS = "".join(json.dumps({"de": de, "en": en}) + "\n" for en, de in PAIRS).e
 def test_a_pipe_trains_as_a_file_does(tmp_path, make_data, write_pairs, content):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[content], daemon=True).start()
-    piped = prepare(make_data(train=pipe))
-    assert piped.hashes == prepare(make_data(train=write_pairs("a", PAIRS))).hashes
+    piped = prepare_pairs(make_data(train=pipe))
+    assert piped.hashes == prepare_pairs(make_data(train=write_pairs("a", PAIRS))).hashes
 
 
 @pytest.mark.parametrize(
@@ -84,5 +86,7 @@ def test_a_pipe_trains_as_a_file_does(tmp_path, make_data, write_pairs, content)
 )
 def test_a_language_model_reads_the_text_of_records(tmp_path, make_data, name, content):
     (path := tmp_path / name).write_text(content, "utf-8")
-    assert list(TextFiles.locate(make_data(), str(path))) == ["One.", "Café", "Two."]
-    assert list(TextFiles.locate(make_data(format="text"), str(path))) == content.splitlines()
+    assert list(plain_text.RECORDS.locate(make_data(), str(path))) == ["One.", "Café", "Two."]
+    assert (
+        list(plain_text.RECORDS.locate(make_data(format="text"), str(path))) == content.splitlines()
+    )

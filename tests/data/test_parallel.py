@@ -4,11 +4,13 @@ import sys
 
 import numpy as np
 import pytest
-from transformer.data.parallel import prepare
 
-from transformer.data.records import specs
+from tests.data.support import (
+    prepare_pairs,
+)
 from transformer.data.tokenizers import subwords
 from transformer.errors import UserError
+from transformer.tasks.translation import files
 
 PAIRS = [(f"the house {i}", f"das grüne Haus {i}") for i in range(100)]
 LONG = ("word " * 100 + "end", "Wort")
@@ -23,7 +25,7 @@ def own(make_data, write_pairs):
 
 
 def trained_on(prepared):
-    rows, vocabulary = prepared.train, prepared.vocabulary
+    rows, vocabulary = prepared.train, prepared.assets
     sides = []
     for side in rows.take(np.arange(len(rows))):
         tokens = side.tokens[side.segments > 0]
@@ -40,33 +42,33 @@ def test_rows_hold_the_pairs_and_the_rest_is_reported_every_time(own, messages):
     )
     for _ in range(2):
         messages.clear()
-        prepared = prepare(data)
+        prepared = prepare_pairs(data)
         assert trained_on(prepared) == sorted([*PAIRS, odd])
         assert len(prepared.dev) == 4
         said = "\n".join(messages)
-        assert "2 with an empty side; 1 longer than data.max_length" in said
-        assert f"{prepared.vocabulary.size} pieces, all that the text can fill of 5,000" in said
+        assert "2 have an empty side (1.92%); 1 of 102 are longer than data.max_length" in said
+        assert f"{prepared.assets.size} pieces, all that the text can fill of 5,000" in said
         assert "50.0% of dev also stands in train" in said
 
 
 def test_too_many_long_pairs_are_refused_with_a_length_that_fits(own):
     with pytest.raises(UserError, match=r"6 of 106 .*data\.max_length.*\(102 holds"):
-        prepare(own(PAIRS + [LONG] * 6))
-    assert len(trained_on(prepare(own(PAIRS + [LONG] * 6, max_length=102)))) == 106
+        prepare_pairs(own(PAIRS + [LONG] * 6))
+    assert len(trained_on(prepare_pairs(own(PAIRS + [LONG] * 6, max_length=102)))) == 106
 
 
 def test_a_second_call_reads_no_training_text(make_data, write_pairs, monkeypatch):
     data = make_data(train=write_pairs("train", PAIRS))
-    first = prepare(data)
-    monkeypatch.setattr(specs, "read_lines", None)
-    second = prepare(data)
+    first = prepare_pairs(data)
+    monkeypatch.setattr(files, "read_lines", None)
+    second = prepare_pairs(data)
     assert (trained_on(second), second.dev) == (trained_on(first), first.dev)
     assert sorted(trained_on(first) + first.dev) == sorted(PAIRS)
 
 
 def test_an_edited_file_is_prepared_again(own):
     edited = [("the mouse 0", PAIRS[0][1]), *PAIRS[1:]]
-    before, after = prepare(own(PAIRS)), prepare(own(edited))
+    before, after = prepare_pairs(own(PAIRS)), prepare_pairs(own(edited))
     assert trained_on(after) == sorted(edited)
     assert before.hashes["train"] != after.hashes["train"]
     assert before.hashes["dev"] == after.hashes["dev"]
@@ -75,45 +77,51 @@ def test_an_edited_file_is_prepared_again(own):
 def test_the_same_text_stored_otherwise_gives_the_same(
     make_data, write_pairs, tmp_path, monkeypatch
 ):
-    plain = prepare(make_data(train=write_pairs("train", PAIRS)))
+    plain = prepare_pairs(make_data(train=write_pairs("train", PAIRS)))
     table = "".join(f"{target},{source}\r\n" for source, target in [("en", "de"), *PAIRS])
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(table.encode("utf-16")))
     monkeypatch.setenv("TRANSFORMER_CACHE_DIR", str(tmp_path / "other"))
-    other = prepare(make_data(train=tmp_path / "a.csv.gz", encoding="utf-16"))
+    other = prepare_pairs(make_data(train=tmp_path / "a.csv.gz", encoding="utf-16"))
     assert (other.hashes, other.dev) == (plain.hashes, plain.dev)
-    assert other.vocabulary.files() == plain.vocabulary.files()
+    assert other.assets.files() == plain.assets.files()
     np.testing.assert_equal(other.train.take([0, 1]), plain.train.take([0, 1]))
 
 
 def test_a_given_vocabulary_and_prefix_are_used(own):
-    prepare(own(PAIRS))
+    prepare_pairs(own(PAIRS))
     vocabulary = subwords.train_subwords(["something else"], 300)
     for prefix in ("", "say: "):
-        prepared = prepare(own(PAIRS), vocabulary, prefix)
-        assert prepared.vocabulary is vocabulary
+        prepared = prepare_pairs(own(PAIRS, source_prefix=prefix), vocabulary)
+        assert prepared.assets is vocabulary
         assert trained_on(prepared) == sorted((prefix + source, target) for source, target in PAIRS)
 
 
 @pytest.mark.parametrize("split", ["dev", "test"])
 def test_a_missing_split_is_refused_before_any_work(make_data, write_pairs, tmp_path, split):
     with pytest.raises(UserError, match=r"no file .*typo"):
-        prepare(make_data(train=write_pairs("train", PAIRS), **{split: tmp_path / "typo"}))
+        prepare_pairs(make_data(train=write_pairs("train", PAIRS), **{split: tmp_path / "typo"}))
     assert not (tmp_path / "cache").exists()
 
 
 def test_all_phrases_fit_short_rows(make_data):
-    assert len(prepare(make_data(corpus="phrases", vocab_size=512)).train.plan.examples) == 30_000
+    assert (
+        len(prepare_pairs(make_data(corpus="phrases", vocab_size=512)).train.plan.examples)
+        == 30_000
+    )
 
 
 def test_multi30k_fills_its_rows(make_data, public_corpora):
-    rows = prepare(make_data(corpus="multi30k", dir=public_corpora, vocab_size=8000)).train
+    rows = prepare_pairs(make_data(corpus="multi30k", dir=public_corpora, vocab_size=8000)).train
     _, target = rows.take(np.arange(len(rows)))
     assert np.mean(target.segments > 0) > 0.97
 
 
 def test_preparing_imports_neither_jax_nor_tfds():
     code = (
-        "import sys, transformer.data.parallel;"
+        "import sys;"
+        "from transformer.tasks.translation import data;"
+        "from transformer.tasks.classification import data;"
+        "from transformer.tasks.masked_lm import data;"
         "assert not {'jax', 'tensorflow_datasets'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

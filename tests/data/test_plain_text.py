@@ -4,8 +4,12 @@ import unicodedata
 import numpy as np
 import pytest
 
+from tests.data.support import (
+    prepare_pairs,
+    prepare_text,
+)
 from transformer.config import default_config
-from transformer.data import parallel, plain_text
+from transformer.data import plain_text, splits
 from transformer.data.text.tokens import Sentences
 from transformer.data.text.windows import Windows
 from transformer.data.tokenizers.symbols import UNKNOWN, count_symbols
@@ -29,16 +33,16 @@ def written(path, content):
 
 def lines_of(prepared):
     tokens, bounds = prepared.train.text
-    return prepared.vocabulary.decode([line[:-1] for line in np.split(tokens, bounds[1:-1])])
+    return prepared.assets.decode([line[:-1] for line in np.split(tokens, bounds[1:-1])])
 
 
 @pytest.mark.parametrize("tokenizer", ["characters", "bpe"])
 def test_train_and_the_held_out_tail_are_the_whole_text(tmp_path, tokenizer):
     path = written(tmp_path / "a.txt", TEXT)
-    prepared = plain_text.prepare(settings(path, tokenizer=tokenizer, vocab_size=300))
+    prepared = prepare_text(settings(path, tokenizer=tokenizer, vocab_size=300))
     assert lines_of(prepared) + prepared.dev == LINES
     assert 0.08 < len("\n".join(prepared.dev)) / len(TEXT) <= 0.1
-    assert plain_text.read_split(settings(path, dev_size=3), "dev") == LINES[-3:]
+    assert splits.read_split(plain_text.RECORDS, settings(path, dev_size=3), "dev") == LINES[-3:]
 
 
 @pytest.mark.parametrize(
@@ -52,15 +56,15 @@ def test_train_and_the_held_out_tail_are_the_whole_text(tmp_path, tokenizer):
 )
 def test_other_forms_of_a_file_read_as_the_clean_one(tmp_path, name, content):
     clean, other = written(tmp_path / "clean.txt", TEXT), written(tmp_path / name, content)
-    assert plain_text.prepare(settings(other)).hashes == plain_text.prepare(settings(clean)).hashes
+    assert prepare_text(settings(other)).hashes == prepare_text(settings(clean)).hashes
 
 
 def test_several_files_are_one_text_and_an_edit_is_noticed(tmp_path):
     a, b = written(tmp_path / "a.txt", "one\ntwo"), written(tmp_path / "b.txt", "three")
     data = settings(f"{a},{b}", dev=str(written(tmp_path / "dev.txt", "two\n\nthere")))
-    assert lines_of(plain_text.prepare(data)) == ["one", "two", "three"]
+    assert lines_of(prepare_text(data)) == ["one", "two", "three"]
     b.write_text("thee!")
-    assert lines_of(plain_text.prepare(data))[-1] == "thee!"
+    assert lines_of(prepare_text(data))[-1] == "thee!"
 
 
 @pytest.mark.parametrize(
@@ -80,14 +84,14 @@ def test_several_files_are_one_text_and_an_edit_is_noticed(tmp_path):
 )
 def test_bad_text_is_refused_with_the_cause(tmp_path, content, fields, message):
     with pytest.raises(UserError, match=message):
-        plain_text.prepare(settings(written(tmp_path / "a.txt", content), **fields))
+        prepare_text(settings(written(tmp_path / "a.txt", content), **fields))
 
 
 def test_subwords_are_learnt_from_all_of_a_long_line(tmp_path):
     path = written(tmp_path / "a.txt", "early " * 500 + "late " * 500)
     data = settings(path, dev=str(path), max_overlap=1.0, tokenizer="bpe", vocab_size=300)
-    prepared = plain_text.prepare(data)
-    assert [len(ids) for ids in prepared.vocabulary.encode(["early", "late"])] == [1, 1]
+    prepared = prepare_text(data)
+    assert [len(ids) for ids in prepared.assets.encode(["early", "late"])] == [1, 1]
 
 
 @pytest.mark.parametrize(("size", "stride"), [(3, 1), (8, 8), (21, 1), (21, 5), (24, 8)])
@@ -112,9 +116,7 @@ def test_a_word_vocabulary_keeps_the_commonest_and_takes_unk_as_a_word(tmp_path)
 @pytest.mark.parametrize(("tokenizer", "length"), [("words", 2), ("characters", 6)])
 def test_translation_takes_words_and_characters_too(tmp_path, tokenizer, length):
     table = written(tmp_path / "a.tsv", "en\tde\nmy cat\tmeine Katze\n")
-    prepared = parallel.prepare(
-        settings(table, dev=str(table), max_overlap=1.0, tokenizer=tokenizer)
-    )
+    prepared = prepare_pairs(settings(table, dev=str(table), max_overlap=1.0, tokenizer=tokenizer))
     [source, _] = prepared.train.take(np.array([0]))
     assert source.segments.sum() == length + 1
-    assert prepared.vocabulary.decode(source.tokens) == ["my cat"]
+    assert prepared.assets.decode(source.tokens) == ["my cat"]

@@ -8,7 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from transformer.data.corpora.named import read_pairs
+from tests.data.support import (
+    read_pairs,
+)
 from transformer.errors import UserError
 
 PAIRS = [("Good day", "Guten Tag"), ("A café", "Ein Café")]

@@ -14,11 +14,14 @@ from pathlib import Path
 
 import pooch
 import pytest
-from transformer.data.parallel import prepare
 
+from tests.data.support import (
+    prepare_pairs,
+    read_split,
+    training_pairs,
+)
 from transformer.cache import cache_folder
 from transformer.data.corpora import archives, tfds
-from transformer.data.corpora.named import read_split, survey_training
 from transformer.errors import UserError
 
 STEMS = {
@@ -64,8 +67,8 @@ def test_wmt14_is_built_from_its_archives(make_data, tmp_path, capsys):
     folder = tmp_path / "corpora" / "wmt14_translate"
     write_archives(folder)
     data = make_data(corpus="wmt14")
-    assert prepare(data).dev == [("Greetings", "Grüße")]
-    assert sorted(survey_training(data).pairs("")) == sorted(TRAIN)
+    assert prepare_pairs(data).dev == [("Greetings", "Grüße")]
+    assert sorted(training_pairs(data)) == sorted(TRAIN)
     assert read_split(data, "test") == [("A trial", "Eine Prüfung")]
     assert len(list(folder.parent.rglob("*"))) == 5
     assert not capsys.readouterr().out
@@ -88,7 +91,7 @@ def test_downloading_does_not_lead_to_a_second_build(make_data, monkeypatch, mes
 
 def test_with_no_network_every_archive_is_named(make_data):
     with pytest.raises(UserError, match=r"(?s)corpora/wmt14_translate.*--config=tiny") as error:
-        prepare(make_data(corpus="wmt14"))
+        prepare_pairs(make_data(corpus="wmt14"))
     assert all(name in str(error.value) for name in [*STEMS, "dev.tgz"])
 
 
@@ -115,8 +118,8 @@ def in_another_process(root, prelude):
     code = f"""
 import os, pathlib, sys
 {prelude}
-from transformer.data import tfds
-print(tfds.files("wmt14_translate/de-en", pathlib.Path({str(root)!r}), "train", ("en", "de"))[0])
+from transformer.data.corpora import tfds
+print(tfds.files("wmt14_translate/de-en", ("en", "de"), pathlib.Path({str(root)!r}), "train")[0])
 assert "tensorflow" not in sys.modules
 """
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
@@ -146,7 +149,7 @@ def test_the_order_is_that_of_tfdss_own_writer(make_data, tmp_path, monkeypatch,
 
     root = tmp_path / "corpora" / "wmt14_translate"
     write_archives(root)
-    ours = list(survey_training(make_data(corpus="wmt14")).pairs(""))
+    ours = training_pairs(make_data(corpus="wmt14"))
 
     files = types.SimpleNamespace(GFile=open, exists=os.path.exists, remove=os.remove)
     monkeypatch.setitem(
@@ -167,20 +170,20 @@ def test_the_order_is_that_of_tfdss_own_writer(make_data, tmp_path, monkeypatch,
 def test_the_hash_that_released_runs_recorded_still_holds(make_data, tmp_path):
     write_archives(tmp_path / "corpora" / "wmt14_translate")
     recorded = "226323c25a7bdb86659ba0fdc732a07fac63085f3ce11eb0844e11b68a69605c"  # By 0.2.0.
-    assert prepare(make_data(corpus="wmt14")).hashes["train"] == recorded
+    assert prepare_pairs(make_data(corpus="wmt14")).hashes["train"] == recorded
 
 
 def test_a_cache_whose_path_looks_like_a_pattern(make_data, tmp_path, monkeypatch):
     monkeypatch.setenv("TRANSFORMER_CACHE_DIR", str(tmp_path / "cache [old]"))
     write_archives(tmp_path / "corpora" / "wmt14_translate")
-    assert sorted(survey_training(make_data(corpus="wmt14")).pairs("")) == sorted(TRAIN)
+    assert sorted(training_pairs(make_data(corpus="wmt14"))) == sorted(TRAIN)
 
 
 def test_a_killed_build_is_not_taken_for_whole_and_its_files_are_cleared(make_data, tmp_path):
     root = tmp_path / "corpora"
     write_archives(root / "wmt14_translate")
     after_the_first_split = """
-from transformer.data import tfds
+from transformer.data.corpora import tfds
 write = tfds._write_sorted
 tfds._write_sorted = lambda *args: write(*args) and os.kill(os.getpid(), 9)
 """
@@ -215,6 +218,7 @@ def test_builders_of_a_gzipped_table_and_of_a_zip(tmp_path):
         for side, language in enumerate(("en", "de")):
             archive.writestr(f"EMEA.de-en.{language}", "".join(f"{p[side]}\n" for p in pairs))
     for name in "para_crawl/ende", "opus/medical":
-        sides = [path.read_text() for path in tfds.files(name, tmp_path, "train", ("en", "de"))]
+        prefix = tfds.files(name, ("en", "de"), tmp_path, "train")
+    sides = [prefix.with_suffix(side).read_text() for side in (".en", ".de")]
         found = zip(*(map(str.strip, side.splitlines()) for side in sides), strict=True)
         assert sorted(found) == sorted(pairs)

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 import transformer
+from tests.data.support import (
+    read_split,
+)
 from transformer.config import with_changes
-from transformer.data.corpora import named
 from transformer.runs.folder import FORMAT_VERSION, RunFolder
 from transformer.training.resolve import resolved
 
@@ -66,7 +68,7 @@ def test_a_run_of_version_1_reads_its_files_as_it_did(tmp_path, name, content, c
     (path := tmp_path / name).write_text(content)
     data = RunFolder.open(RELEASED / "format_1").config().data
     data.update(train=str(path), columns=columns, source_lang="en", target_lang="de")
-    assert named.read_split(data, "train") == wanted
+    assert read_split(data, "train") == wanted
 
 
 def test_a_new_run_from_the_config_of_an_old_one_reads_by_the_new_rules():

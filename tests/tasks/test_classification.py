@@ -11,9 +11,10 @@ import pytest
 import transformer
 from tests.support import assert_trees_close
 from tests.tasks.encoders import EXAMPLES, encoder_config, write_table
-from transformer.data import labelled
+from transformer.data import splits
 from transformer.data.text.packing import pad
 from transformer.errors import UserError
+from transformer.tasks.classification.data import RECORDS
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +66,7 @@ def test_the_report_counts_what_classify_says(classifier, run, tmp_path, command
     assert status == 2 and "also stands in the training set" in error
     allowed = "--config.data.max_overlap=1"
     report = json.loads(command("evaluate", run, "--data", table, "--json", allowed)[1])
-    trained_on = labelled.read_training(classifier.config.data)
+    trained_on = list(splits.training_set(RECORDS, classifier.config.data).examples())
     assert report["train_overlap"] == np.mean([row in trained_on for row in rows]) > 0.5
     assert report["accuracy"] == np.mean(right) == 21 / 25
     assert report["loss"] == pytest.approx(np.mean(losses), rel=1e-5)
@@ -146,7 +147,7 @@ def test_a_label_unseen_in_training_is_named(classifier, tmp_path):
     with pytest.raises(UserError, match=r"'tree' .* unseen in training"):
         classifier.evaluate(data=table)
     with pytest.raises(UserError, match="no test split"):
-        labelled.read_split(classifier.config.data, "test")
+        splits.read_split(RECORDS, classifier.config.data, "test")
 
 
 def test_a_command_of_another_task_says_so(run, trained_run, command):

@@ -11,12 +11,13 @@ from transformer.training.layout import count_parameters, parameter_axes
 import transformer
 from tests.support import random_params, small_config
 from transformer.config import load_config, with_changes
-from transformer.data import plain_text
+from transformer.data import plain_text, splits
 from transformer.data.text.packing import pad
 from transformer.data.tokenizers.subwords import train_subwords
 from transformer.data.tokenizers.symbols import count_symbols
 from transformer.errors import UserError
 from transformer.tasks.language_model import TASK
+from transformer.tasks.language_model.data import prepare
 from transformer.tasks.language_model.detokenize import spelt
 from transformer.tasks.language_model.objective import NextInText, build_model
 
@@ -126,7 +127,7 @@ def test_the_report_the_lines_and_the_training_log_agree(verse_run, command):
         json.loads(command("evaluate", verse_run, "--json")[1]),
         transformer.load(verse_run),
     )
-    lines = plain_text.read_split(model.config.data, "dev")
+    lines = splits.read_split(plain_text.RECORDS, model.config.data, "dev")
     items = model.scored().per_example["loss"].statistics
     assert items[:, 1].tolist() == [len(line) + 1 for line in lines]
     assert report["loss"] == pytest.approx(items[:, 0].sum() / report["tokens"])
@@ -181,7 +182,7 @@ def test_the_shakespeare_presets_have_nanogpts_split_and_number_of_tokens():
     quick, full = load_config("shakespeare_quick"), load_config("shakespeare")
     assert quick.train.steps * quick.train.batch_tokens == 2000 * 12 * 64
     assert full.train.steps * full.train.batch_tokens <= 5000 * 64 * 256
-    prepared = plain_text.prepare(quick.data)
+    prepared = prepare(quick)
     # nanoGPT cuts at 1,003,854 characters, two before the end of a line.
     assert len(prepared.train.text.tokens) == 1_003_854 + 2
     assert sum(len(line) + 1 for line in prepared.dev) == 111_540 - 2

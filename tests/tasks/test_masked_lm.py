@@ -7,14 +7,20 @@ import numpy as np
 import pytest
 
 import transformer
+from tests.data.support import (
+    config_with,
+    read_split,
+)
 from tests.tasks.encoders import EXAMPLES, encoder_config
 from transformer import ops
 from transformer.config import load_config, with_changes
-from transformer.data import plain_text
+from transformer.data import plain_text, splits
 from transformer.data.text.packing import pad
 from transformer.errors import UserError
+from transformer.tasks.language_model import data as language_model
 from transformer.tasks.masked_lm import TASK
 from transformer.tasks.masked_lm.predictor import scored_tokens
+from transformer.tasks.translation import data as translation
 
 MASK, BOS, EOS = 0, 1, 2
 
@@ -32,7 +38,7 @@ def model(tmp_path_factory):
 
 def unigram_loss(model):
     """Of the tokens that the model is scored on, by the training text's counts plus one."""
-    examples = plain_text.prepare(model.config.data, model.vocabulary)
+    examples = language_model.prepare(model.config, model.vocabulary)
     counts = collections.Counter(examples.train.text.tokens.tolist())
     del counts[EOS]
     dev = plain_text.encode(examples.dev, model.vocabulary)
@@ -46,11 +52,9 @@ def test_from_scratch_it_beats_the_unigram_loss(model):
 
 @pytest.mark.slow
 def test_the_preset_beats_the_unigram_loss_on_generated_phrases(tmp_path):
-    from transformer.data.corpora import named
-
     data = load_config("tiny").data
-    named.resolve(data)
-    (tmp_path / "a.txt").write_text("".join(b + "\n" for _, b in named.read_split(data, "train")))
+    translation.resolve(config_with(data))
+    (tmp_path / "a.txt").write_text("".join(b + "\n" for _, b in read_split(data, "train")))
     changes = {
         "data.train": str(tmp_path / "a.txt"),
         "train.steps": 150,
@@ -64,7 +68,7 @@ def test_the_preset_beats_the_unigram_loss_on_generated_phrases(tmp_path):
 
 
 def test_each_hidden_token_is_scored_once_with_all_of_them_masked(model):
-    lines = plain_text.read_split(model.config.data, "dev")
+    lines = splits.read_split(plain_text.RECORDS, model.config.data, "dev")
     text = plain_text.encode(lines, model.vocabulary)
     hidden, size = scored_tokens(text), len(text.tokens)
     assert hidden.sum() == round(0.15 * (size - len(lines))) and size % 30

@@ -75,7 +75,7 @@ def start_with_fault(workdir, host, fault):
 import signal, sys, time, filelock, jax
 from transformer import runtime
 from transformer.cli.main import main
-from transformer.data import parallel
+from transformer.tasks.translation import data as pairs
 from transformer.runs import arrays
 from transformer.runs.metrics import MetricsLog
 def full(*_): raise OSError(28, "No space left on device")
@@ -110,7 +110,7 @@ def test_an_error_on_one_host_ends_both(tmp_path, name):
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_ends_both_while_one_still_builds_its_corpus(tmp_path, number):
-    slow = "parallel.prepare = lambda *_: print('building', file=sys.stderr) or time.sleep(100)"
+    slow = "pairs.prepare = lambda *_: print('building', file=sys.stderr) or time.sleep(100)"
     builder, waiter = start_with_fault(tmp_path, 0, slow)
     assert any(b"building" in line for line in builder.stderr)
     time.sleep(2)  # For the other to find its corpus in the cache, and wait.

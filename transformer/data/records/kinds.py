@@ -1,6 +1,7 @@
 """A task's description of its records: their fields, and what is particular about them."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -61,7 +62,7 @@ class Records:
     noun: ClassVar[str] = "records"  # What messages call the examples.
     gap: ClassVar[tuple[str, str]] = "have an empty field", "Check the columns, or remove the rows."
 
-    @property
+    @functools.cached_property
     def text_fields(self) -> list[str]:
         """The fields that the vocabulary reads. With none, the task has no vocabulary."""
         return [name for name in self.fields if name not in self.not_text + self.nested]
@@ -125,7 +126,7 @@ class Records:
             return "\n".join(values), "\n".join(example), *example
 
         hashes = holdout.hash_sentences(
-            map(with_keys, with_progress(files, f"Reading {self.noun}"))
+            map(with_keys, with_progress(self.for_training(files), f"Reading {self.noun}"))
         )
         whole = np.frombuffer(is_whole, bool)
         gaps = self._loss_to_gaps(files, int(whole.sum()), len(whole))
@@ -133,7 +134,7 @@ class Records:
         chosen, kept = holdout.hold_out(hashes[:, :1], whole, splits, size)
         holdout.require_some(kept, files)
         sampled = np.flatnonzero(kept)[:: 1 + kept.sum() // (2 * SAMPLE)]
-        found = holdout.examples_at(files, chosen | {"sample": sampled})
+        found = holdout.examples_at(self.for_training(files), chosen | {"sample": sampled})
         sample = found.pop("sample")
         return Selection(
             kept,
