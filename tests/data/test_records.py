@@ -127,6 +127,11 @@ def test_a_nested_field_is_the_same_json_from_any_format(tmp_path):
         assert len(data.dev) == 2 and len(in_rows(data)) == 18
 
 
+def test_a_misspelt_field_is_refused():
+    with pytest.raises(UserError, match="contxt"):
+        Records(("question", "context"), key=("contxt",))
+
+
 def test_a_table_of_paths_needs_no_vocabulary(tmp_path):
     images = Records(("path", "label"), not_text=("path", "label"))
     rows = [(f"photos/{i}.jpg", "ant" if i % 2 else "bee") for i in range(50)]

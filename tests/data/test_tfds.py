@@ -119,7 +119,8 @@ def in_another_process(root, prelude):
 import os, pathlib, sys
 {prelude}
 from transformer.data.corpora import tfds
-print(tfds.files("wmt14_translate/de-en", ("en", "de"), pathlib.Path({str(root)!r}), "train")[0])
+prefix = tfds.files("wmt14_translate/de-en", ("en", "de"), pathlib.Path({str(root)!r}), "train")
+print(prefix.with_suffix(".en"))
 assert "tensorflow" not in sys.modules
 """
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
@@ -219,6 +220,6 @@ def test_builders_of_a_gzipped_table_and_of_a_zip(tmp_path):
             archive.writestr(f"EMEA.de-en.{language}", "".join(f"{p[side]}\n" for p in pairs))
     for name in "para_crawl/ende", "opus/medical":
         prefix = tfds.files(name, ("en", "de"), tmp_path, "train")
-    sides = [prefix.with_suffix(side).read_text() for side in (".en", ".de")]
+        sides = [prefix.with_suffix(side).read_text() for side in (".en", ".de")]
         found = zip(*(map(str.strip, side.splitlines()) for side in sides), strict=True)
         assert sorted(found) == sorted(pairs)

@@ -68,7 +68,8 @@ def prepare_data(
     encode: Encode = packed_texts,
 ) -> Data:
     """Reads, checks and encodes a task's data. Learns a vocabulary unless given one."""
-    data, learns = config.data, vocabulary is None and bool(records.text_fields)
+    data = config.data
+    learns = vocabulary is None and bool(records.text_fields)
     for spec in filter(None, (data.train, data.dev, data.test)):
         records.locate(data, spec)  # A missing file is refused before anything is read.
     if learns:
@@ -88,13 +89,8 @@ def prepare_data(
         vocabulary = train_vocabulary.learn_vocabulary(data, train)
     first = records.for_log(data, selection.sample[0])
     checks.log_first_example(vocabulary, train.described, first, records.text_fields)
-    lose(
-        [
-            checks.loss_to_unknown(
-                checks.unknown_in(vocabulary, map(records.texts, selection.sample))
-            )
-        ]
-    )
+    unknown = checks.unknown_in(vocabulary, map(records.texts, selection.sample))
+    lose([checks.loss_to_unknown(unknown)])
 
     corpus, scored = CorpusProfile.of(data, selection.preparation, selection.seen), {}
     for split, given in {"dev": dev, "test": test}.items():
@@ -127,9 +123,11 @@ def check_scored(
     unknown = checks.unknown_in(vocabulary, map(records.texts, found.as_read))
     if checks.is_checked(data, split, spec):
         checks.refuse_losses(data, f"the {records.noun} of {name}", found.losses)
+        overlap = found.overlap or 0
         is_held_out = not spec and not data[split]
-        may_overlap = is_held_out and splits.training_set(records, data).selection.may_overlap
-        checks.refuse_scored(data, name, 0 if may_overlap else found.overlap or 0, unknown)
+        if overlap and is_held_out and splits.training_set(records, data).selection.may_overlap:
+            overlap = 0
+        checks.refuse_scored(data, name, overlap, unknown)
     checks.log_losses(f"the {records.noun} of {name}", found.losses)
     shares = {"train_overlap": found.overlap, "unknown_share": unknown.share}
     return shares | (found.header or {})

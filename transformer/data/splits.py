@@ -29,8 +29,8 @@ from transformer.paths import local_path
 class TrainingSet:
     records: Records
     files: RecordFiles
-    stamps: object  # Of the files, when they were first read.
-    key: object  # For the cache. It stands for the examples, and for how the task takes them.
+    stamps: object  # The files' key when they were first read.
+    key: object  # What stands in the cache for the examples, and for how the task takes them.
     described: str  # The files and their columns.
     selection: Selection
 
@@ -111,7 +111,7 @@ def _examples(saved: list[Any]) -> list[Any]:
 
 
 def files_of(records: Records, data: ConfigDict, split: str) -> RecordFiles | None:
-    """Returns None where the split is held out of the training files, or does not exist."""
+    """Returns a split's files, or None if it is held out of the training files or is missing."""
     if spec := locations.of_split(data, split):
         return records.locate(data, spec, insists=split == "train")
     corpus = named.checked_corpus(data, records.kind)

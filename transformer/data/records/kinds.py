@@ -26,10 +26,10 @@ from transformer.errors import require
 class Selection(NamedTuple):
     """What becomes of the examples in the training files."""
 
-    kept: Bool[np.ndarray, " examples"]  # Which are trained on.
-    hash: str  # Of the kept examples, however they are stored.
+    kept: Bool[np.ndarray, " examples"]  # Whether each is trained on.
+    hash: str  # The hash of the kept examples, however they are stored.
     seen: Seen  # The hashes in which scored examples are looked up.
-    held_out: dict[str, list[Any]]  # By split.
+    held_out: dict[str, list[Any]]  # The examples of each split that is held out.
     sample: list[Any]  # Examples from all over the files, from their first.
     preparation: Preparation
     losses: list[Loss]
@@ -38,9 +38,9 @@ class Selection(NamedTuple):
 
 
 class ScoredSet(NamedTuple):
-    examples: list[Any]  # As they are scored.
+    examples: list[Any]  # The examples as they are scored.
     hash: str  # Scores can be compared only where this is equal.
-    as_read: list[Any]  # As the model reads them, with their text prepared.
+    as_read: list[Any]  # The examples as the model reads them, with their text prepared.
     overlap: float | None  # The share that stands in the training set.
     losses: Sequence[Loss] = ()
     header: dict[str, Any] | None = None  # Further entries for a report.
@@ -51,9 +51,7 @@ class Records:
     """An example is a tuple with a string for each field. A subclass overrides what differs."""
 
     fields: tuple[str, ...]  # The keys of a record, or the headings of a table's columns.
-    key: tuple[
-        str, ...
-    ] = ()  # Examples that agree in these are held out together. Unset: the first.
+    key: tuple[str, ...] = ()  # Examples that share these are held out together. Unset: the first.
     optional: tuple[str, ...] = ()  # These may be empty. A gap in any other loses the example.
     nested: tuple[str, ...] = ()  # These may hold lists and objects, and are given as JSON text.
     not_text: tuple[str, ...] = ()  # These are not tokenised, such as a label or an image's path.
@@ -61,6 +59,10 @@ class Records:
 
     noun: ClassVar[str] = "records"  # What messages call the examples.
     gap: ClassVar[tuple[str, str]] = "have an empty field", "Check the columns, or remove the rows."
+
+    def __post_init__(self) -> None:
+        unknown = {*self.key, *self.optional, *self.nested, *self.not_text} - set(self.fields)
+        require(not unknown, f"{sorted(unknown)} must be among the fields {self.fields}.")
 
     @functools.cached_property
     def text_fields(self) -> list[str]:
@@ -125,9 +127,8 @@ class Records:
             values = (text for name, text in self.by_field(example).items() if name in key)
             return "\n".join(values), "\n".join(example), *example
 
-        hashes = holdout.hash_sentences(
-            map(with_keys, with_progress(self.for_training(files), f"Reading {self.noun}"))
-        )
+        examples = with_progress(self.for_training(files), f"Reading {self.noun}")
+        hashes = holdout.hash_sentences(map(with_keys, examples))
         whole = np.frombuffer(is_whole, bool)
         gaps = self._loss_to_gaps(files, int(whole.sum()), len(whole))
         size = min(size, max(1, int(whole.sum()) // 10))
