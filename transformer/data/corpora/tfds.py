@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from transformer.console import log
-from transformer.data.records.lines import one_line
+from transformer.data.records.lines import one_line, with_progress
 from transformer.data.store import cached, stamp
-from transformer.data.survey import shown
 from transformer.errors import UserError, require
 from transformer.paths import plainly_named
 
@@ -25,13 +24,13 @@ BUCKET_BITS = 6  # A split is sorted in 64 parts, each of which is held in memor
 
 
 def languages_in(name: str) -> tuple[str, ...]:
-    """The pair in a name like wmt14_translate/de-en or ted_hrlr_translate/pt_to_en, if any."""
+    """Returns the pair in a name such as wmt14_translate/de-en or ted_hrlr_translate/pt_to_en."""
     match = re.search(r"/([a-z]{2,3})(?:-|_to_)([a-z]{2,3})(:.*)?$", name)
     return match.group(1, 2) if match else ()
 
 
-def files(name: str, root: Path, split: str, languages: tuple[str, str]) -> list[Path]:
-    """A split's two files, or none. The dataset's archives lie in a folder of its name."""
+def files(name: str, languages: tuple[str, str], root: Path, split: str) -> Path | None:
+    """Returns the prefix of a split's files, if any. The archives lie in a folder of its name."""
     archives = root / _dataset(name)
 
     def key() -> object:
@@ -45,12 +44,11 @@ def files(name: str, root: Path, split: str, languages: tuple[str, str]) -> list
         key(),
         lambda folder: shutil.copytree(built, folder, copy_function=os.link, dirs_exist_ok=True),
     )
-    paths = [folder / f"{split}.{language}" for language in languages]
-    return paths if paths[0].exists() else []
+    return folder / split if (folder / f"{split}.{languages[0]}").exists() else None
 
 
 def _dataset(name: str) -> str:
-    """Without the config and the version."""
+    """Returns a dataset's name without its config and its version."""
     return re.split("[/:]", name)[0]
 
 
@@ -70,7 +68,7 @@ def _export(name: str, root: Path, languages: tuple[str, str], folder: Path) -> 
                 if split in SPLITS:
                     ranked = _ranked(examples, split, shuffled=not builder.info.disable_shuffling)
                     paths = {side: folder / f"{SPLITS[split]}.{side}" for side in languages}
-                    count = _write_sorted(shown(ranked, f"Reading {split}", None), paths, scratch)
+                    count = _write_sorted(with_progress(ranked, f"Reading {split}"), paths, scratch)
                     require(count > 0, f"The files in {root} hold no {split} pairs of {name}.")
         except (AssertionError, ImportError, FileNotFoundError, ValueError) as error:
             raise UserError(f"Cannot build {name} from the files in {root}: {error}") from None
@@ -101,7 +99,7 @@ def _builder(name: str, folder: Path, languages: tuple[str, str]) -> Any:
 
 
 def _wmt_urls(builder: Any) -> list[str]:
-    """The archives of a WMT builder, which alone names them beforehand."""
+    """Returns the archives of a WMT builder, which alone names them beforehand."""
     from tensorflow_datasets.translate import wmt
 
     if not isinstance(builder, wmt.WmtTranslate):
@@ -114,7 +112,7 @@ def _wmt_urls(builder: Any) -> list[str]:
 
 
 def _generators(builder: Any, archives: Any) -> dict[str, Iterable[tuple[Any, Any]]]:
-    """Each split's keys and examples. Older builders give the arguments of a generator instead."""
+    """Returns each split's keys and examples. Older builders give a generator's arguments."""
     splits = builder._split_generators(archives)
     if isinstance(splits, dict):
         return splits
@@ -124,7 +122,7 @@ def _generators(builder: Any, archives: Any) -> dict[str, Iterable[tuple[Any, An
 def _ranked(
     examples: Iterable[tuple[Any, Any]], split: str, *, shuffled: bool
 ) -> Iterator[tuple[int, Any]]:
-    """Each example with the 128-bit number by which TFDS would sort it.
+    """Yields each example with the 128-bit number by which TFDS would sort it.
 
     A run's batches and the hash of its data depend on this order, so it must never change.
     """

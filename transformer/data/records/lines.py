@@ -1,4 +1,4 @@
-"""Bytes to lines of NFC text. Only a line feed ends a line, so that parallel files stay aligned."""
+"""Reading lines of NFC text. Only a line feed ends a line, so that parallel files stay aligned."""
 
 import codecs
 import contextlib
@@ -8,10 +8,11 @@ import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, TypeVar, cast
 
 import xopen
 
+from transformer.console import progress
 from transformer.errors import UserError, require, stripped
 
 # Bad bytes become NUL, which no text holds and UTF-16 read as UTF-8 is full of. One check then
@@ -19,10 +20,11 @@ from transformer.errors import UserError, require, stripped
 codecs.register_error("transformer.nul", lambda error: ("\0", cast(UnicodeDecodeError, error).end))
 
 MAX_CHARACTERS = 10_000_000  # In a line or a cell. A long novel has three million.
+T = TypeVar("T")
 
 
 def read_lines(path: Path, encoding: str, limit: int | None = MAX_CHARACTERS) -> Iterator[str]:
-    """The lines of a text file, which may be compressed, without their line ends."""
+    """Yields the lines of a text file, which may be compressed, without their line ends."""
     with _opened(path) as binary:
         yield from stream_lines(binary, encoding, str(path), limit)
 
@@ -42,7 +44,7 @@ def too_long(where: str) -> UserError:
 def stream_lines(
     binary: BinaryIO, encoding: str, name: str, limit: int | None = MAX_CHARACTERS
 ) -> Iterator[str]:
-    """The lines of an open stream, each as soon as it arrives. The stream is left open."""
+    """Yields the lines of an open stream, each as soon as it arrives. The stream is left open."""
     text, number = _as_text(binary, encoding), 1
     try:
         lines = iter(functools.partial(text.readline, limit + 2 if limit else -1), "")
@@ -65,12 +67,24 @@ def stream_lines(
             text.detach()
 
 
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    rest = iter(items)
+    return iter(lambda: list(itertools.islice(rest, size)), [])
+
+
 def in_chunks(lines: Iterable[str], size: int) -> Iterator[tuple[int, list[str]]]:
-    """The number of each chunk's first line, and its lines, stripped."""
+    """Yields the number of each chunk's first line, and its lines, stripped."""
     require(not isinstance(lines, str), "Give a list of lines, not one string: [text].")
     texts = (stripped(line, f"Line {number:,}") for number, line in enumerate(lines, 1))
-    chunks = iter(lambda: list(itertools.islice(texts, size)), [])
-    return zip(itertools.count(1, size), chunks, strict=False)
+    return zip(itertools.count(1, size), batched(texts, size), strict=False)
+
+
+def with_progress(items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
+    """Yields the same items under a progress bar."""
+    with progress(title, total) as advance:
+        for chunk in batched(items, 1000):
+            yield from chunk
+            advance(len(chunk))
 
 
 def one_line(text: str) -> str:

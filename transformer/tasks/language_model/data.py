@@ -1,15 +1,16 @@
-"""TEMPORARY: the task's data, until the one path for records replaces this file."""
-
-from typing import Any
+"""A language model's data: running text, cut into rows wherever they fall."""
 
 from ml_collections import ConfigDict
 
-from transformer.data import plain_text
+from transformer.data import splits
+from transformer.data.plain_text import RECORDS, windows
+from transformer.data.prepared import Data, prepare_data
+from transformer.data.tokenizers.vocabulary import Vocabulary
 
 
 def resolve(config: ConfigDict) -> None:
-    plain_text.resolve(config.data)
+    splits.resolve(RECORDS, config.data)
 
 
-def prepare(config: ConfigDict, vocabulary: Any) -> Any:
-    return plain_text.prepare(config.data, vocabulary)
+def prepare(config: ConfigDict, vocabulary: Vocabulary | None = None) -> Data:
+    return prepare_data(RECORDS, config, vocabulary, lambda *args: (windows(*args), []))
