@@ -1,4 +1,4 @@
-"""Where things that can be rebuilt are kept, and how much of them.
+"""The folders for things that can be rebuilt, and the caps on their sizes.
 
 Downloads, tokenised corpora and compiled programs each have a folder. The last two have a cap.
 """
@@ -18,7 +18,7 @@ CAPS_GB = {"prepared": 50, "compiled": 2}
 
 
 def cache_folder(name: str) -> Path:
-    """A folder in the user's cache, or under TRANSFORMER_CACHE_DIR where that is set."""
+    """Returns a folder in the user's cache, or under TRANSFORMER_CACHE_DIR where that is set."""
     root = os.environ.get("TRANSFORMER_CACHE_DIR") or platformdirs.user_cache_dir("transformer")
     return local_path(root).absolute() / name
 
@@ -26,7 +26,8 @@ def cache_folder(name: str) -> Path:
 def cap_bytes(name: str) -> float:
     """Returns the most that the "prepared" or the "compiled" folder may hold."""
     variable = f"TRANSFORMER_{name.upper()}_CACHE_GB"
-    given, gigabytes = os.environ.get(variable) or CAPS_GB[name], math.nan
+    given = os.environ.get(variable) or CAPS_GB[name]
+    gigabytes = math.nan
     with contextlib.suppress(ValueError):
         gigabytes = float(given)
     require(
@@ -47,7 +48,8 @@ def over_cap(entries: Iterable[Path], cap: float, in_use: Collection[str] = ()) 
         with contextlib.suppress(OSError):  # Another process has just removed it.
             found.append((entry.name in in_use, *_last_use_and_sizes(entry), entry))
     found.sort(key=lambda one: one[:2], reverse=True)
-    total, surplus = 0, []
+    total = 0
+    surplus = []
     counted: set[int] = set()  # Entries may share files through hard links.
     for is_in_use, _, sizes, entry in found:
         total += sum(size for inode, size in sizes.items() if inode not in counted)

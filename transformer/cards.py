@@ -13,9 +13,9 @@ class Card(NamedTuple):
     capability: str  # CUDA's compute capability.
     memory: int  # In bytes.
     cores: int  # Streaming multiprocessors.
-    threads: int  # The most on one core.
-    shared_memory: int  # Of one core, in KiB.
-    bandwidth: float  # Of the memory, in bytes a second.
+    threads: int  # The most threads on one core.
+    shared_memory: int  # One core's, in KiB.
+    bandwidth: float  # The memory's, in bytes a second.
 
 
 CARDS = {
@@ -43,5 +43,5 @@ PEAKS = {
 
 
 def peak_flops(kind: str, dtype: str) -> float | None:
-    """The most operations a second that a device can do in this number type, if that is known."""
+    """Returns a device's peak operations a second in this number type, if that is known."""
     return next((peaks for name, peaks in PEAKS.items() if re.search(name, kind)), {}).get(dtype)

@@ -44,7 +44,8 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
         disable=not (console.is_terminal and log.isEnabledFor(logging.INFO)),
     )
     task_id = bar.add_task(title, total=total, completed=done, note="")
-    task, printed = bar.tasks[0], time.monotonic()
+    task = bar.tasks[0]
+    printed = time.monotonic()
 
     def advance(amount: int = 1, note: str | None = None) -> None:
         nonlocal printed

@@ -40,7 +40,7 @@ class Device(NamedTuple):
 
 
 def current_device() -> Device:
-    """The device of the mesh that is in force, or else this host's first."""
+    """Returns the device of the mesh that is in force, or else this host's first."""
     meshed = jax.sharding.get_abstract_mesh().abstract_device
     present = jax.local_devices()[0]
     if meshed is None or meshed.device_kind == present.device_kind:
@@ -53,7 +53,7 @@ def current_device() -> Device:
 
 
 def lowering_platforms() -> tuple[str] | None:
-    """What JAX must be told to lower for. It can tell by itself only where a mesh has devices."""
+    """Returns the platform to lower for, or None where the device is present and JAX can tell."""
     device = current_device()
     if device.kind == jax.local_devices()[0].device_kind:
         return None
@@ -61,20 +61,20 @@ def lowering_platforms() -> tuple[str] | None:
 
 
 def memory_fraction() -> float:
-    """The share of a GPU's memory that JAX takes."""
+    """Returns the share of a GPU's memory that JAX takes."""
     names = "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"
     return float(next(filter(None, map(os.environ.get, names)), 0.75))
 
 
 def arithmetic_dtype(dtype: str) -> str:
-    """The type that `model.dtype` stands for on the current device."""
+    """Returns the type that `model.dtype` stands for on the current device."""
     if dtype != "auto":
         return dtype
     return "bfloat16" if current_device().has_bfloat16 else "float32"
 
 
 def matmul_precision(dtype: str) -> contextlib.AbstractContextManager[Any]:
-    """The context to trace a model in, so that float32 means float32 on every device.
+    """Returns the context to trace a model in, so that float32 means float32 on every device.
 
     Left alone, XLA rounds the factors of a float32 product: to 10 bits on an A100 or H100, and to
     7 on a TPU. A precision that the user has given to JAX stands.

@@ -1,4 +1,4 @@
-"""What a user can get wrong, or the machine can refuse. Anything else is a bug."""
+"""The errors for a user's mistakes and the machine's limits. Any other exception is a bug."""
 
 import contextlib
 import difflib
@@ -27,7 +27,7 @@ def require(condition: bool, message: str) -> None:
 
 
 def stripped(text: object, what: str) -> str:
-    """Text without the white space around it. From Python, None or a NaN may come in its place."""
+    """Returns text without the white space around it. Refuses anything else, such as a NaN."""
     if not isinstance(text, str):
         raise UserError(f"{what} is {text!r:.60}, where text belongs.")
     return text.strip()
@@ -46,7 +46,7 @@ def explains_memory(remedy: Callable[[], str]) -> Iterator[None]:
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """The sentence that follows a complaint about an unknown name."""
+    """Returns a sentence that suggests a known name in place of an unknown one."""
     known = list(known)
     match = difflib.get_close_matches(name, known, n=1, cutoff=0.6)
     return f"Did you mean {match[0]}?" if match else f"Choose from {', '.join(known)}."

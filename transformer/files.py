@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from transformer.console import log
-from transformer.errors import UserError
+from transformer.errors import UserError, require
 
 PARTIAL = ".partial"  # The suffix of anything that is not yet whole.
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it has been written in full."""
+    """Yields a file that takes the place of `path` once it has been written in full."""
     path = path.resolve()
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
@@ -30,6 +30,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def require_writable(path: Path) -> None:
+    require(path.parent.is_dir(), f"There is no folder {path.parent} to write {path} in.")
+    require(not path.is_dir(), f"{path} is a folder. Name a file.")
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -49,7 +54,7 @@ def read_json(path: Path) -> Any:
 
 
 def save_beside_run(run: Path, name: str, content: bytes) -> str | None:
-    """Keeps an evaluation's output in the run folder, which may be read-only. Gives its path."""
+    """Saves an evaluation's output in a run folder. Returns its path, or None if it cannot."""
     path = run / "evaluations" / name
     try:
         path.parent.mkdir(exist_ok=True)

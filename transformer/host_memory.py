@@ -1,4 +1,4 @@
-"""The most memory that this process could have on its machine."""
+"""Finds the most memory that this process could have on its machine."""
 
 import contextlib
 import sys

@@ -1,4 +1,4 @@
-"""Paths as users give them, and as libraries can take them."""
+"""Checks the paths that users give, and makes them safe for the libraries that read them."""
 
 import contextlib
 import re
@@ -16,7 +16,7 @@ MISREAD = re.compile(r"[][*?\\]|^/(gs|gcs|s3|az|hf)/")
 
 
 def local_path(path: str | Path) -> Path:
-    """A user's path, with ~ expanded. A URL is refused, since it would become a local folder."""
+    """Returns a user's path with ~ expanded. Refuses a URL, which would become a local folder."""
     if url := URL.fullmatch(str(path)):
         scheme, rest = url.groups()
         mount = f"{MOUNTERS[scheme]} BUCKET FOLDER" if scheme in MOUNTERS else "rclone mount"
@@ -29,7 +29,7 @@ def local_path(path: str | Path) -> Path:
 
 @contextlib.contextmanager
 def plainly_named(folder: Path) -> Iterator[Path]:
-    """The folder under an absolute path that no library misreads: its own, or a temporary link."""
+    """Yields an absolute path that no library misreads: the folder's own, or a temporary link."""
     folder = folder.absolute()
     if not MISREAD.search(folder.as_posix()):
         yield folder

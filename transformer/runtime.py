@@ -1,4 +1,4 @@
-"""Starting JAX: settings that make it quick, and a check that it has found the GPU."""
+"""Starts JAX with settings that make it quick, and checks that it has found the GPU."""
 
 import ctypes
 import functools
@@ -23,8 +23,8 @@ CUDA_REMEDY = (
 
 @functools.cache
 def prepare_runtime() -> None:
-    """Call this before anything that starts JAX's threads, such as asking for the devices."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:  # Else it is the user's.
+    """Sets up the compilation cache and the allocator. Call it before asking JAX for devices."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:  # A user's own setting stands.
         trim_compiled()
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
@@ -40,7 +40,7 @@ def check_accelerator() -> None:
     """Starts JAX's devices, and refuses to go on with the CPU beside a GPU that failed to start."""
     try:
         backend = jax.default_backend()
-    except (RuntimeError, AssertionError) as error:  # The second, if it sees no GPU to start.
+    except (RuntimeError, AssertionError) as error:  # It asserts if it sees no GPU to start.
         raise UserError(f"JAX cannot start its devices. {error}\n{CUDA_REMEDY}") from None
     require(
         backend != "cpu" or not (_has_cuda_and_no_choice() and _has_nvidia_gpu()),
@@ -52,21 +52,28 @@ def has_cuda_plugin() -> bool:
     return any(importlib.util.find_spec(f"jax_cuda{version}_plugin") for version in (12, 13))
 
 
+def listed_gpus(variable: str) -> int | None:
+    """Returns how many GPUs a variable such as CUDA_VISIBLE_DEVICES lists, if it is set."""
+    if variable not in os.environ:
+        return None
+    return sum(gpu not in ("", "-1", "NoDevFiles") for gpu in os.environ[variable].split(","))
+
+
 def _has_cuda_and_no_choice() -> bool:
     """Whether the plugin is installed, and the user has left it to JAX to choose the platform."""
     return has_cuda_plugin() and not jax.config.values["jax_platforms"]
 
 
 def _has_nvidia_gpu() -> bool:
-    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles")
+    is_hidden = listed_gpus("CUDA_VISIBLE_DEVICES") == 0
     return not is_hidden and any(Path(file).exists() for file in NVIDIA_FILES)
 
 
 def _keep_freed_memory() -> None:
-    """XLA allocates a step's scratch space anew each time, and glibc maps and unmaps it.
+    """Tells glibc to use one heap that never shrinks, so that a step reuses the last one's pages.
 
-    Faulting those pages in again is over a third of a small model's step. One heap that never
-    shrinks serves them from what the last step freed.
+    XLA allocates a step's scratch space anew each time, and glibc would map and unmap it. Faulting
+    those pages in again is over a third of a small model's step.
     """
     mallopt = ctypes.CDLL(None).mallopt
     for option, value in (M_ARENA_MAX, 1), (M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, -1), (M_MXFAST, 0):

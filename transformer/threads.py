@@ -1,4 +1,4 @@
-"""Running JAX from several threads."""
+"""Helpers for running JAX from several threads."""
 
 import contextlib
 import os
@@ -13,12 +13,12 @@ SETTINGS: tuple[Any, ...] = jax.default_matmul_precision, jax.default_device, ja
 
 
 def cores() -> int:
-    """Those that this process may use: a cluster's job has only some of its machine's."""
+    """Returns the number of cores that this process may use. A job may have only some of them."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def with_jax_context(f: Callable[P, T]) -> Callable[P, T]:
-    """For another thread, which would not see the caller's `with jax.default_device(...)`."""
+    """Wraps f so that another thread runs it under the caller's JAX settings, such as a device."""
     values = [setting.value for setting in SETTINGS]
 
     def call(*args: P.args, **kwargs: P.kwargs) -> T:

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from transformer.config import with_changes
-from transformer.display.attention import AttentionMaps, Heads
+from transformer.display.attention import AttentionMaps
+from transformer.display.heads import Heads
 from transformer.errors import UserError
 from transformer.interop.exports import export_huggingface
 from transformer.tasks.translation.attention import labels

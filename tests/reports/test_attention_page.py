@@ -5,7 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
-from transformer.display.attention import AttentionMaps, Heads
+from transformer.display.attention import AttentionMaps
+from transformer.display.heads import Heads
 
 MARKUP = '</script><!--<img src=x onerror="document.title=1"> $data &amp;'
 SOURCE, TARGET = ["▁我们", "猫", MARKUP, "</s>"], ["<s>", "<b>", "cat"]

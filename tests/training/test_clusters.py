@@ -9,7 +9,8 @@ import pytest
 
 from tests.support import devices, free_port, small_config, small_flags, spawn
 from transformer.errors import UserError
-from transformer.training import clusters, hosts
+from transformer.training import clusters
+from transformer.training.coordination import fail_together
 from transformer.training.mesh import make_mesh
 
 EIGHT = "0,1,2,3,4,5,6,7"
@@ -49,6 +50,8 @@ SRUN = {
     "a last node with fewer tasks": ((EIGHT, "8(x2),4", 3), {"NODEID": 2}, [6, 7]),
     "no list of GPUs": ((None, "1(x2)", 0), {"GPUS_ON_NODE": 4}, [0, 1, 2, 3]),
     "no GPUs": (("", "2", 1), {}, None),
+    "GPUs that Slurm hides": (("NoDevFiles", "2", 1), {}, None),
+    "GPUs that the user hides": (("-1", "2", 1), {}, None),
 }
 
 
@@ -119,7 +122,7 @@ def test_a_tpu_host_for_which_jax_finds_no_pod_goes_on_alone(joined, platforms, 
 
 def test_a_host_of_a_pod_that_was_not_joined_is_refused(monkeypatch):
     monkeypatch.setattr(jax, "process_count", lambda: 4)
-    with pytest.raises(UserError, match=r"one of 4 hosts.*--coordinator"), hosts.together():
+    with pytest.raises(UserError, match=r"one of 4 hosts.*--coordinator"), fail_together():
         pass
 
 

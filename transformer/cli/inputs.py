@@ -1,4 +1,4 @@
-"""What `translate` and `classify` read: lines, or the texts in a table or in records."""
+"""Reads the input of `translate` and `classify`: lines, or the texts in a table or in records."""
 
 import argparse
 import dataclasses

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from transformer.errors import require
 from transformer.paths import local_path
 
 
@@ -21,16 +20,16 @@ def add_streams(parser: argparse.ArgumentParser) -> None:
 
 
 def write_lines(lines: Iterable[str], path: Path | None = None) -> None:
-    """A file is replaced only once every line is there."""
-    from transformer.files import replacing
+    """Writes lines to standard output or to a file, which is replaced once it has them all."""
+    from transformer.files import replacing, require_writable
 
     with contextlib.ExitStack() as held:
-        if path is None or path == Path("/dev/stdout"):  # Which may stand for a file to append to.
+        if path is None or path == Path("/dev/stdout"):  # That may be a file to append to.
             output = sys.stdout.buffer
-        elif path.exists() and not path.is_file():  # A pipe or a device; a folder raises.
+        elif path.exists() and not path.is_file():  # It is a pipe or a device, or else raises.
             output = held.enter_context(path.open("wb"))
         else:
-            require(path.parent.is_dir(), f"There is no folder {path.parent} to write {path} in.")
+            require_writable(path)
             output = held.enter_context(replacing(path))
         for line in lines:
             output.write(line.encode() + b"\n")

@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 
 from transformer.display import fonts
-from transformer.display.attention import TITLES, AttentionMaps, Heads
+from transformer.display.heads import TITLES, Heads, labels_of
 
 
-def page(maps: AttentionMaps) -> str:
-    kinds = {kind: _described(heads, TITLES[kind]) for kind, heads in maps.kinds.items()}
-    content = {"source": maps.source, "target": maps.target, "kinds": kinds}
+def page(source: str, target: str, kinds: dict[str, Heads]) -> str:
+    described = {kind: _described(heads, TITLES[kind]) for kind, heads in kinds.items()}
+    content = {"source": source, "target": target, "kinds": described}
     # With no "<" in it, no text can end the script element that holds it.
     data = json.dumps(content, ensure_ascii=False).replace("<", "\\u003c")
-    fonts.missing(maps.labels, "The page shows boxes, unless the reader's browser has one.")
+    fonts.missing(
+        labels_of(kinds.values()), "The page shows boxes, unless the reader's browser has one."
+    )
     face = ""
     if font := fonts.web_font(data):
-        face = f"@font-face {{ font-family: cjk; src: url(data:font/woff;base64,{_text(font)}); }}"
-    template = resources.files("transformer.analysis").joinpath("attention.html")
+        face = f"@font-face {{ font-family: cjk; src: url(data:font/woff;base64,{_ascii(font)}); }}"
+    template = resources.files("transformer.display").joinpath("attention.html")
     return string.Template(template.read_text("utf-8")).substitute(data=data, font_face=face)
 
 
@@ -34,9 +36,9 @@ def _described(heads: Heads, title: str) -> dict[str, Any]:
         "heads": list(heads.heads),
         "entropy": heads.entropy.tolist(),
         "distance": heads.distance.tolist(),
-        "weights": _text(np.rint(heads.weights * 65_535).astype("<u2").tobytes()),
+        "weights": _ascii(np.rint(heads.weights * 65_535).astype("<u2").tobytes()),
     }
 
 
-def _text(content: bytes) -> str:
+def _ascii(content: bytes) -> str:
     return base64.b64encode(content).decode()

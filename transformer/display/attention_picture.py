@@ -3,7 +3,6 @@
 Everything is placed by hand, in units of one cell, so that labels keep their size at any length.
 """
 
-import io
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -15,24 +14,25 @@ from matplotlib.patches import Rectangle
 from rich.cells import cell_len
 
 from transformer.display import fonts
-from transformer.display.attention import TITLES, AttentionMaps, Heads
+from transformer.display.heads import TITLES, Heads, labels_of
 from transformer.errors import require
 
-CELL, DPI = 0.16, 110  # Inches a token; dots an inch.
+CELL = 0.16  # The side of one token's cell, in inches.
+DPI = 110
 MOST_PIXELS = 80_000_000
-CAPTION = 12  # Cells that a head's caption needs across.
-HEADING, ABOVE = 2.5, 2.5  # Cells above a kind, and above each of its rows.
+CAPTION = 12  # The width of a head's caption, in cells.
+HEADING, ABOVE = 2.5, 2.5  # The cells above a kind of attention, and above each of its rows.
 
 
-def figure(maps: AttentionMaps) -> Figure:
+def figure(kinds: dict[str, Heads]) -> Figure:
     advice = "The picture shows codes instead. Add a font to font.family in your matplotlibrc."
-    codes = {ord(c): f"[U+{ord(c):04X}]" for c in fonts.missing(maps.labels, advice)}
+    codes = {ord(c): f"[U+{ord(c):04X}]" for c in fonts.missing(labels_of(kinds.values()), advice)}
     kinds = {
         kind: heads._replace(
             queries=[text.translate(codes) for text in heads.queries],
             keys=[text.translate(codes) for text in heads.keys],
         )
-        for kind, heads in maps.kinds.items()
+        for kind, heads in kinds.items()
     }
     left = max(_room(heads.queries) for heads in kinds.values())
     width = max(36, left + max(len(x.heads) * _pitch(x)[0] for x in kinds.values()) + 5)
@@ -57,14 +57,9 @@ def figure(maps: AttentionMaps) -> Figure:
     return result
 
 
-def png(maps: AttentionMaps) -> bytes:
-    file = io.BytesIO()
-    figure(maps).savefig(file, format="png", dpi=DPI)
-    return file.getvalue()
-
-
 def _draw(axes: Axes, text: Callable[..., Any], heads: Heads, left: float, top: float) -> None:
-    (across, down), entropy, distance = _pitch(heads), heads.entropy, heads.distance
+    across, down = _pitch(heads)
+    entropy, distance = heads.entropy, heads.distance
     rows, columns = len(heads.queries), len(heads.keys)
     for i, j in np.ndindex(entropy.shape):
         x, y = left + j * across, top + i * down + ABOVE
@@ -81,7 +76,7 @@ def _draw(axes: Axes, text: Callable[..., Any], heads: Heads, left: float, top: 
 
 
 def _downwards(label: str) -> dict[str, Any]:
-    """A column's label. Wide characters, such as Chinese, stand upright one below another."""
+    """Returns how to draw a column's label. Wide characters, such as Chinese, stay upright."""
     letters = label.lstrip("▁")
     if letters and all(cell_len(letter) == 2 for letter in letters):
         # Above a Chinese word, the mark of a space would read as the character for "one".
@@ -90,7 +85,7 @@ def _downwards(label: str) -> dict[str, Any]:
 
 
 def _pitch(heads: Heads) -> tuple[float, float]:
-    """From one heat map to the next: across, and down."""
+    """Returns the cells from one heat map to the next, across and down."""
     return max(len(heads.keys), CAPTION) + 1, ABOVE + len(heads.queries) + _room(heads.keys)
 
 

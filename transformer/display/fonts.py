@@ -1,6 +1,5 @@
-"""Type for users' text, Chinese, Japanese and Korean included, whatever fonts the machine has."""
+"""Fonts for users' text, which cover Chinese, Japanese and Korean on any machine."""
 
-import functools
 import io
 from collections.abc import Iterable
 
@@ -12,20 +11,21 @@ from noto_cjk_sans_otc import FONT_PATH
 from transformer.console import log
 
 CJK_FAMILY = "Noto Sans CJK SC"
-CJK_FACE = 2  # Its place in the collection.
+CJK_FACE = 2  # The index of that family in the font collection.
 CJK_START = "\u2e80"  # Earlier scripts are left to the browser's own fonts.
+
+font_manager.fontManager.addfont(str(FONT_PATH))
 
 
 def families() -> list[str]:
-    """matplotlib takes each character from the first of these that has it."""
-    _register()
+    """Returns the font families. matplotlib takes a character from the first that has it."""
     return [*matplotlib.rcParams["font.family"], CJK_FAMILY]
 
 
 def missing(texts: Iterable[str], consequence: str) -> list[str]:
-    """The characters that would be drawn as empty boxes. Warns of them, with the consequence."""
-    wishes = (font_manager.FontProperties(family=[name]) for name in families())
-    fonts = [font_manager.get_font(font_manager.findfont(wish)) for wish in wishes]
+    """Returns the characters that no font has, and warns of them with this consequence."""
+    properties = (font_manager.FontProperties(family=[name]) for name in families())
+    fonts = [font_manager.get_font(font_manager.findfont(one)) for one in properties]
     used = sorted(set("".join(texts)))
     lacking = [c for c in used if not any(font.get_char_index(ord(c)) for font in fonts)]
     if visible := "".join(filter(str.isprintable, lacking)):
@@ -34,20 +34,15 @@ def missing(texts: Iterable[str], consequence: str) -> list[str]:
 
 
 def web_font(text: str) -> bytes | None:
-    """A WOFF file with only the text's CJK characters, if it has any."""
+    """Returns a WOFF file with only the text's CJK characters, if it has any."""
     if not (wanted := "".join(character for character in text if character >= CJK_START)):
         return None
     # Without its outline, a character that no font has would vanish instead of showing as a box.
     options = subset.Options(layout_features=[], notdef_outline=True)
-    subsetter, file = subset.Subsetter(options), io.BytesIO()
+    subsetter = subset.Subsetter(options)
     subsetter.populate(text=wanted)
     with ttLib.TTFont(str(FONT_PATH), fontNumber=CJK_FACE, recalcTimestamp=False) as font:
         subsetter.subset(font)
         font.flavor = "woff"
-        font.save(file)
+        font.save(file := io.BytesIO())
     return file.getvalue()
-
-
-@functools.cache
-def _register() -> None:
-    font_manager.fontManager.addfont(str(FONT_PATH))

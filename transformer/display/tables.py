@@ -51,7 +51,7 @@ def as_markdown(table: Table, notes: Sequence[str] = ()) -> str:
 
 
 def as_latex(table: Table, notes: Sequence[str] = ()) -> str:
-    """A `tabular` for the booktabs package. The notes follow as comments, for its caption."""
+    """Returns a `tabular` for booktabs. The notes follow as comments, for its caption."""
 
     def escaped(cell: str) -> str:
         text = cell.translate(str.maketrans(_LATEX))
@@ -66,13 +66,14 @@ def as_latex(table: Table, notes: Sequence[str] = ()) -> str:
 
 
 def as_csv(table: Table) -> str:
-    """Numbers keep all their digits. Text that a spreadsheet would run gets a leading quote."""
+    """Returns CSV with numbers in full. Text that a spreadsheet would run gets a leading quote."""
 
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[-=+@]", cell) else cell
 
-    headings, text = _headings(table), io.StringIO()
+    headings = _headings(table)
     lines: list[Any] = [headings, *([row.get(name) for name in headings] for row in table)]
+    text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(inert, line) for line in lines)
     return text.getvalue().removesuffix("\n")
 
@@ -83,7 +84,7 @@ def _headings(table: Table) -> list[str]:
 
 
 def _cells(table: Table) -> tuple[list[list[str]], list[bool]]:
-    """The header and the rows as text, and which columns hold only figures."""
+    """Returns the header and the rows as text, and which columns hold only figures."""
     headings = _headings(table)
     rows = [[_one_line(row.get(name)) for name in headings] for row in table]
     right = [all(map(_FIGURE.fullmatch, filter(None, cells))) for cells in zip(*rows, strict=True)]

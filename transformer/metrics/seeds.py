@@ -1,4 +1,4 @@
-"""How much the gaps in a table owe to the seeds, corrected for all of its rows at once.
+"""Tests whether the gaps in a table are due to the seeds, corrected for all its rows at once.
 
 Against a row that was named beforehand this is Dunnett's test (1955). Against the row that came
 out on top it is the Tukey-Kramer test, which covers every pair that might have been looked at.
@@ -11,16 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from scipy import special
 
 UNSTABLE = 0.005  # The chance that some row of a table of equal configs is taken for unstable.
 DRAWS, QUANTILES = 100_000, 1000
 
 
 class Sample(NamedTuple):
-    """What the test needs of one row's scores."""
+    """The statistics of one row's scores over its seeds."""
 
     mean: float
-    variance: float  # Over the seeds, and 0 for a single one.
+    variance: float  # It is 0 for a single seed.
     df: int  # The variance's degrees of freedom.
     weight: float  # The variance of the mean over that of one seed: 1 / seeds, or 0 with no seed.
 
@@ -31,8 +32,8 @@ class Sample(NamedTuple):
         return cls(float(np.mean(scores)), variance, len(scores) - 1, weight)
 
 
-def spread(scores: Sequence[float]) -> float | None:
-    """Returns the sample's standard deviation."""
+def standard_deviation(scores: Sequence[float]) -> float | None:
+    """Returns the sample standard deviation, or None for one score or any that is not finite."""
     return float(np.std(scores, ddof=1)) if len(scores) > 1 and np.isfinite(scores).all() else None
 
 
@@ -42,9 +43,8 @@ def seed_p_values(rows: Sequence[Sample], reference: int, selected: bool) -> lis
     `selected` says that the reference was chosen for its score. The reference has no p-value, and
     neither has a row unless its seeds or the reference's vary.
     """
-    from scipy import special
-
-    base, most = rows[reference], _largest_stable_variance(rows)
+    base = rows[reference]
+    most = _largest_stable_variance(rows)
     # Seeds that tie, as they do at a score of 0, say nothing of how the other rows vary.
     stable = [row for row in rows if 0 < row.variance <= most]
     df = sum(row.df for row in stable)
@@ -53,7 +53,8 @@ def seed_p_values(rows: Sequence[Sample], reference: int, selected: bool) -> lis
     pairs = math.comb(len(rows), 2) if selected else len(others)
 
     def p_value(row: Sample) -> float | None:
-        gap, largest = abs(row.mean - base.mean), max(row.variance, base.variance)
+        gap = abs(row.mean - base.mean)
+        largest = max(row.variance, base.variance)
         if not largest:
             return 1.0 if gap == 0 and (row.df or base.df) else None
         # A single seed is taken to vary as the other side does.
@@ -64,7 +65,7 @@ def seed_p_values(rows: Sequence[Sample], reference: int, selected: bool) -> lis
         welch = 2 * float(special.stdtr(own_df, -gap / sum(errors) ** 0.5))
         if largest > most:  # The pooled variance does not describe this pair.
             return min(1.0, pairs * welch)
-        # The pair's own spread counts where it is above the table's.
+        # The pair's own variance counts where it is above the table's.
         t = gap / max(pooled * (row.weight + base.weight), sum(errors)) ** 0.5
         alone = 2 * float(special.stdtr(df, -t))
         if pairs == 1 or t == 0:
@@ -82,8 +83,6 @@ def _largest_stable_variance(rows: Sequence[Sample]) -> float:
 
     Each row of the upper half is held against those below it by an F-test.
     """
-    from scipy import special
-
     varied = sorted((row.variance, row.df) for row in rows if row.variance)
     squares, df = 0.0, 0
     for i, (variance, own_df) in enumerate(varied):
@@ -99,8 +98,6 @@ def _largest_stable_variance(rows: Sequence[Sample]) -> float:
 @functools.lru_cache
 def _ranges(count: int) -> Float[np.ndarray, " quantiles"]:
     """Returns quantiles of the largest standardised gap between any two of so many equal rows."""
-    from scipy import special
-
     # The highest of n uniform numbers is U^(1/n), and the others are uniform below it.
     first, second = np.random.default_rng(0).random((2, DRAWS))
     highest = first ** (1 / count)
@@ -112,7 +109,8 @@ def _ranges(count: int) -> Float[np.ndarray, " quantiles"]:
 def _gaps_to_reference(weight: float, others: tuple[float, ...]) -> Float[np.ndarray, " quantiles"]:
     """Returns quantiles of the largest standardised gap between a reference and equal rows."""
     rng = np.random.default_rng(0)
-    reference, largest = rng.normal(0, weight**0.5, DRAWS), np.zeros(DRAWS)
+    reference = rng.normal(0, weight**0.5, DRAWS)
+    largest = np.zeros(DRAWS)
     for own in others:
         if own + weight:
             gap = abs(rng.normal(0, own**0.5, DRAWS) - reference) / (own + weight) ** 0.5

@@ -1,4 +1,4 @@
-"""How much a score owes to the choice of examples: the paired bootstrap (Koehn, 2004)."""
+"""The paired bootstrap (Koehn, 2004), which tests what a score owes to the choice of examples."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from transformer.metrics.scores import Ratio, Scored
 
-RESAMPLES, SEED = 1000, 12345  # sacreBLEU's.
+RESAMPLES, SEED = 1000, 12345  # These are sacreBLEU's.
 FEWEST_EXAMPLES = 20  # With fewer, the resamples say too little about other examples.
 DRAWN_AT_ONCE = 1 << 22
 
@@ -68,7 +68,8 @@ def _resampled(systems: Sequence[System]) -> Float[np.ndarray, " resamples"]:
 
 def _counts(size: int) -> Iterator[Float[np.ndarray, "resamples examples"]]:
     """Yields how often each example is drawn, for as many resamples at a time as are cheap."""
-    rng, step = np.random.default_rng(SEED), max(1, DRAWN_AT_ONCE // size)
+    rng = np.random.default_rng(SEED)
+    step = max(1, DRAWN_AT_ONCE // size)
     for first in range(0, RESAMPLES, step):
         draws = rng.choice(size, (min(step, RESAMPLES - first), size))
         yield np.array([np.bincount(draw, minlength=size) for draw in draws], np.float64)

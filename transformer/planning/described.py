@@ -22,14 +22,14 @@ WITHOUT_AUTOTUNING: dict[str, Any] = {"xla_gpu_autotune_level": 0}
 
 @dataclasses.dataclass(frozen=True)
 class Hardware:
-    """So many cards of one kind."""
+    """A number of cards of one kind."""
 
     name: str
     count: int = 1
 
     @classmethod
     def parse(cls, text: str) -> "Hardware":
-        """From a name such as "t4" or "h100x8"."""
+        """Reads a name such as "t4" or "h100x8"."""
         parts = re.fullmatch(r"(.*?)(?:(?<!rt)x([0-9]{1,9}))?", text.strip().lower(), re.DOTALL)
         assert parts  # The first group takes anything.
         name, count = parts[1], int(parts[2] or 1)
@@ -49,13 +49,13 @@ class Hardware:
         return CARDS[self.name]
 
     def abstract_mesh(self, sizes: ConfigDict) -> AbstractMesh:
-        """The config's mesh, good for shapes and shardings. It needs no CUDA."""
+        """Returns the config's mesh, for shapes and shardings only. This needs no CUDA."""
         shape = mesh_shape(sizes, self.count, counted_by=f"{self} has")
         device = AbstractDevice(self.card.kind, self.card.cores, "gpu")
         return AbstractMesh(shape, AXES, AXIS_TYPES, abstract_device=device)
 
     def compilable_mesh(self, sizes: ConfigDict) -> Mesh:
-        """The config's mesh, good for compiling. It needs JAX's CUDA plugin."""
+        """Returns the config's mesh, to compile for. This needs JAX's CUDA plugin."""
         jax.devices()  # This registers the plugin.
         hosts = -(-self.count // PER_HOST)
         topology = f"{hosts}x1x{min(self.count, PER_HOST)}"  # Slices, hosts in each, and cards.
@@ -66,7 +66,7 @@ class Hardware:
 
 
 def compiled_bytes(lowered: jax.stages.Lowered) -> int:
-    """The memory that a program takes on each device of a described mesh, as XLA lays it out."""
+    """Returns the memory that XLA lays out for a program on each device of a described mesh."""
     stand_in_for_cudnn(lowered)
     memory: Any = lowered.compile(WITHOUT_AUTOTUNING).memory_analysis()
     new_outputs = memory.output_size_in_bytes - memory.alias_size_in_bytes
@@ -92,7 +92,7 @@ def stand_in_for_cudnn(lowered: jax.stages.Lowered) -> None:
 
 
 def _target_config(card: Card) -> str:
-    """The card as the text of XLA's `GpuTargetConfigProto`.
+    """Returns the card as the text of XLA's `GpuTargetConfigProto`.
 
     The clock, the cache and the number of arithmetic units only guide XLA's fusions, and are
     typical values. So are the versions of CUDA and cuDNN, whichever are installed.

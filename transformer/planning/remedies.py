@@ -1,4 +1,4 @@
-"""The least change that makes a run fit. The batch and the model stay as they are."""
+"""Finds the least change that makes a run fit. The batch and the model stay as they are."""
 
 import itertools
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ MOST_COMPILED = 3  # Candidates are sifted by the estimate, and so many may then
 
 
 def find_remedy(setup: Setup, *, compiled: bool) -> Setup | None:
-    """A setup that fits: on the same cards if it can be done, or else on more or larger ones."""
+    """Returns a setup that fits: on the same cards if possible, or else on more or larger ones."""
     likely = (one for one in _candidates(setup) if one.fits(compiled=False))
     changed = (x for x in likely if x.hardware != setup.hardware or changed_fields(setup, x))
     tried = itertools.islice(changed, MOST_COMPILED)
@@ -22,7 +22,7 @@ def find_remedy(setup: Setup, *, compiled: bool) -> Setup | None:
 
 
 def changed_fields(setup: Setup, remedy: Setup) -> dict[str, Any]:
-    """The values that the remedy needs, by the fields' names."""
+    """Returns the value of each field that the remedy changes."""
     changes = {name: new for name, (_, new) in differences(setup.config, remedy.config).items()}
     if "train.micro_batch_tokens" in changes:
         changes["train.micro_batch_tokens"] = remedy.micro_batch_tokens
@@ -30,7 +30,7 @@ def changed_fields(setup: Setup, remedy: Setup) -> dict[str, Any]:
 
 
 def _candidates(setup: Setup) -> Iterator[Setup]:
-    """From the cheapest change to the dearest."""
+    """Yields changed setups, from the cheapest change to the dearest."""
 
     def changed(fields: dict[str, Any], hardware: Hardware = setup.hardware) -> Setup:
         # With no micro-batch given, the card chooses the largest that fits.

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from transformer.display import fonts
-from transformer.metrics.seeds import spread
+from transformer.metrics.seeds import standard_deviation
 from transformer.reports.verdicts import SCORES, Comparison, Row
 
 COLOURS = 10  # Rows past so many are drawn in grey.
@@ -106,7 +106,10 @@ def _against(axes: Axes, lines: dict[str, list[Row]], field: str, criterion: str
     for i, (label, line) in enumerate(lines.items()):
         points = sorted((place[row.fields[field]], row.scores[criterion]) for row in line)
         colour = _colour(i if joined else 0)
-        means, spreads = [np.mean(y) for _, y in points], [spread(y) or 0 for _, y in points]
+        means, spreads = (
+            [np.mean(y) for _, y in points],
+            [standard_deviation(y) or 0 for _, y in points],
+        )
         places, style = [x for x, _ in points], "o-" if numeric else "o"
         axes.errorbar(places, means, spreads, fmt=style, c=colour, capsize=3, label=label)
         for x, scores in points:

@@ -147,7 +147,7 @@ class Comparison:
         figures: dict[str, Any] = {"label": row.label, "runs": row.runs, "fields": row.fields}
         for name, scores in row.scores.items():
             figures[name] = statistics.fmean(scores)
-            figures[f"{name}_spread"] = seeds.spread(scores)
+            figures[f"{name}_spread"] = seeds.standard_deviation(scores)
             figures[f"{name}_by_seed"] = scores
         for name in SHARES:
             shares = [origin[name] for origin in row.origins]
@@ -247,7 +247,7 @@ def _differ_by_luck(row: Row, reference: Row) -> bool:
 def mean_and_spread(name: str, scores: Sequence[float]) -> str | None:
     if not scores:
         return None
-    figures = statistics.fmean(scores), seeds.spread(scores)
+    figures = statistics.fmean(scores), seeds.standard_deviation(scores)
     return " ± ".join(format(x, SCORES[name][1]) for x in figures if x is not None)
 
 

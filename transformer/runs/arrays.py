@@ -1,4 +1,4 @@
-"""Saving and restoring a checkpoint's arrays. The only file that knows their format."""
+"""Saves and restores a checkpoint's arrays. No other file knows their format."""
 
 import contextlib
 import errno
@@ -34,7 +34,7 @@ class Saver:
         self._writing: futures.Future[None] | None = None
 
     def save(self, folder: Path, parts: Mapping[str, Any], then: Callable[[], None]) -> None:
-        """Returns once the arrays have left the devices. The first host calls `then` at the end."""
+        """Starts a save, and returns once the arrays are copied. Host 0 calls `then` at its end."""
         self.wait()
         _check_room(folder.parent, sum(x.nbytes for x in jax.tree.leaves(parts)))
         # Trained weights hardly compress, and trying costs more time than writing them.
@@ -73,13 +73,13 @@ class Saver:
 
 
 def restore(part: Path, like: Any) -> Any:
-    """Arrays with the shapes and shardings of `like`, whatever devices they were saved from."""
+    """Returns arrays with the shapes and shardings of `like`, whatever devices saved them."""
     with _readable(part) as path:
         return _read(path, like, ocp.checkpoint_utils.construct_restore_args(like))
 
 
 def restore_to_host(part: Path) -> Any:
-    """NumPy arrays, in the tree that was saved."""
+    """Returns the tree that was saved, as NumPy arrays."""
     with _readable(part) as path:
         tree = ocp.PyTreeCheckpointHandler().metadata(epath.Path(path)).tree
         return _read(path, None, jax.tree.map(lambda _: ocp.RestoreArgs(np.ndarray), tree))
@@ -87,7 +87,7 @@ def restore_to_host(part: Path) -> Any:
 
 @contextlib.contextmanager
 def _readable(part: Path) -> Iterator[Path]:
-    """A path under which Orbax can read the part.
+    """Yields a path under which Orbax can read the part.
 
     Releases up to 0.2.0 skipped the merge in a workdir with brackets in its path. Such a part is
     merged here, in a temporary folder of links, so that the run folder stays as it is.
@@ -114,7 +114,7 @@ def _database(folder: Path, context: tensorstore.Context) -> tensorstore.KvStore
 
 
 def _check_room(folder: Path, size: int) -> None:
-    """Better now than halfway, which would leave no room for the logs either."""
+    """Refuses a save that would fill the disk, and so leave no room for the logs either."""
     folder.mkdir(exist_ok=True)
     if shutil.disk_usage(folder).free < size + 2**20:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))

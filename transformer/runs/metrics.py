@@ -12,7 +12,7 @@ from transformer.errors import UserError
 
 
 def read_metrics(path: Path) -> list[dict[str, Any]]:
-    """The whole lines. A last one that is still being written, or never was, is left out."""
+    """Returns the records of the log. A last line that is not yet whole is left out."""
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     try:
         return [json.loads(line) for line in lines if line.strip()]
@@ -26,13 +26,14 @@ class MetricsLog:
     def __init__(self, path: Path, step: int) -> None:
         from tensorboardX.event_file_writer import EventsWriter
 
-        self._path, board = path, path.parent / "tensorboard"
+        self._path = path
         records = read_metrics(path)
         kept = [record for record in records if record["step"] <= step]
         if records and not step:
             aside = path.replace(path.with_name("metrics.abandoned.jsonl"))
             log.warning(f"With no checkpoint, training starts over. The old log is now {aside}.")
         files.write_bytes(path, b"".join(map(_line, kept)))
+        board = path.parent / "tensorboard"
         board.mkdir(exist_ok=True)
         for stale in board.glob("events.out.tfevents.*"):
             stale.unlink()

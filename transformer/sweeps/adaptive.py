@@ -1,8 +1,9 @@
-"""A search that Optuna steers. Its study is a journal in the folder that the workers share."""
+"""A sweep that Optuna steers. Its study is a journal in the folder that the workers share."""
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ CORNERS = 256  # The most combinations of extremes that are validated before the
 
 
 @dataclasses.dataclass
-class Search:
+class AdaptiveSweep:
     config: ConfigDict
     space: Adaptive
     workdir: Path
@@ -53,7 +54,7 @@ class Search:
             fields.check_axes(samples)
 
     def trials(self) -> list[Trial]:
-        """Those chosen so far. A point that was chosen twice is one trial."""
+        """Returns the trials chosen so far. A point that was chosen twice is one trial."""
         # It is read with no lock and no write, so that a report needs no disk to write on.
         studies = self._storage().get_all_studies() if (self.workdir / JOURNAL).exists() else []
         if not any(study.user_attrs for study in studies):
@@ -68,18 +69,21 @@ class Search:
 
     def work(self, most: int) -> None:
         """Takes up what dead workers left, then asks for more, until `most` have been trained."""
-        study, trained = self._study(), 0
+        study = self._study()
+        trained = 0
         seen: set[int] = set()
         while trained < most and (asked := self._next(study, seen)):
             seen.add(asked.number)
             try:
                 trial = self._trial(asked.params)
-            except UserError as error:  # Valid at the ends of its ranges, but not in between.
+            except (
+                UserError
+            ) as error:  # It was valid at the ends of its ranges, but not in between.
                 log.warning(f"{error} It is left out.")
                 study.tell(asked, state=TrialState.FAIL, skip_if_finished=True)
                 continue
             check_data([trial])
-            trained += worker.attempt(trial, on_metrics=self._judge(asked, trial))
+            trained += worker.attempt(trial, on_metrics=partial(self._prune, asked, trial))
             if trial.ending():
                 # Optuna learns to avoid what was pruned, but ignores what failed.
                 study.tell(asked, state=TrialState.PRUNED, skip_if_finished=True)
@@ -88,18 +92,17 @@ class Search:
                 study.tell(asked, score, skip_if_finished=True)
 
     def _study(self) -> optuna.Study:
-        space, ranges = self.space, repr(dict(self.space.ranges))
-        median = optuna.pruners.MedianPruner(space.startup)
+        median = optuna.pruners.MedianPruner(self.space.startup)
         with lock(self.workdir, "study"):
             study = optuna.create_study(
                 storage=self._storage(),
                 study_name=STUDY,
                 direction="maximize" if self.task.higher_is_better else "minimize",
-                pruner=median if space.prune else optuna.pruners.NopPruner(),
+                pruner=median if self.space.prune else optuna.pruners.NopPruner(),
                 load_if_exists=True,
             )
             if not study.trials:
-                study.set_user_attr("ranges", ranges)
+                study.set_user_attr("ranges", repr(dict(self.space.ranges)))
         return self._checked(study)
 
     def _storage(self) -> JournalStorage:
@@ -119,7 +122,7 @@ class Search:
             running = [x for x in past if x.state == TrialState.RUNNING and x.number not in seen]
             if not running and len(past) >= self.space.count:
                 return None
-            # Seeded by the trial's number, so that a resumed search does not draw the same again.
+            # The trial's number is in the seed, so that a resumed sweep does not repeat its draws.
             study.sampler = optuna.samplers.TPESampler(
                 n_startup_trials=self.space.startup,
                 constant_liar=True,
@@ -144,12 +147,10 @@ class Search:
         }
         return make_trial(self.config, Point(values, values), self.workdir, self.overrides)
 
-    def _judge(self, asked: optuna.Trial, trial: Trial) -> Callable[[dict[str, Any]], None]:
-        def judge(record: dict[str, Any]) -> None:
-            step, score = record["step"], record.get(f"dev/{self.task.criterion}")
-            if score is not None and step < trial.config.train.steps:
-                asked.report(score, step)
-                if asked.should_prune():
-                    raise worker.Pruned(f"At step {step:,} it was behind the median on dev.")
-
-        return judge
+    def _prune(self, asked: optuna.Trial, trial: Trial, record: dict[str, Any]) -> None:
+        """Reports a logged dev score to Optuna, and ends the trial if Optuna says so."""
+        step, score = record["step"], record.get(f"dev/{self.task.criterion}")
+        if score is not None and step < trial.config.train.steps:
+            asked.report(score, step)
+            if asked.should_prune():
+                raise worker.Pruned(f"At step {step:,} it was behind the median on dev.")

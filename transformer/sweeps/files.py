@@ -1,4 +1,4 @@
-"""Reading a sweep from its file and from `--grid` flags."""
+"""Reads a sweep from its file and from `--grid` flags."""
 
 import runpy
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ def parse_grid(flags: Sequence[str]) -> dict[str, list[str]]:
 
 
 def load_sweep(name: str | Path, values: Mapping[str, Any] | None = None) -> Sweep | Adaptive:
-    """The file's sweep, crossed with a grid of `values`, which replace the file's own."""
+    """Returns the file's sweep, crossed with a grid of `values`, which replace the file's own."""
     values = values or {}
     if "get_sweep" not in runpy.run_path(str(find_config(name))):
         require(bool(values), f"{name} defines no get_sweep(). Add one, or use --grid FIELD=A,B.")

@@ -8,7 +8,7 @@ import filelock
 
 from transformer.errors import require
 
-LOCKS = ".sweep"  # Made before anything else, so it also marks the folder as a sweep's.
+LOCKS = ".sweep"  # It is made first, so it also marks the folder as a sweep's.
 
 
 def check_folder(workdir: Path) -> None:
@@ -25,7 +25,7 @@ def check_folder(workdir: Path) -> None:
 
 
 def lock(workdir: Path, name: str) -> filelock.BaseFileLock:
-    """The system frees it if its process dies."""
+    """Returns the lock of this name. The system frees it if its process dies."""
     (workdir / LOCKS).mkdir(parents=True, exist_ok=True)
     return filelock.FileLock(workdir / LOCKS / f"{name}.lock")
 

@@ -57,11 +57,11 @@ def run_sweep(
         require(begun, f"No trial of this sweep has begun in {workdir}, so there is no report.")
         remarks = check_reported_data(trials)
     elif isinstance(sweep, Adaptive):
-        from transformer.sweeps.adaptive import Search
+        from transformer.sweeps.adaptive import AdaptiveSweep
 
         require(not retry_failed, "An adaptive search retries nothing. Raise its count instead.")
         check_data(trials)
-        search = Search(config, sweep, workdir, overrides)
+        search = AdaptiveSweep(config, sweep, workdir, overrides)
         search.work(most=count if only is None else 1)
         trials = search.trials()
     else:
@@ -99,9 +99,9 @@ def _trials(
     check_folder(workdir)
     if isinstance(sweep, Sweep):
         return plan(config, sweep, workdir, overrides)
-    from transformer.sweeps.adaptive import Search
+    from transformer.sweeps.adaptive import AdaptiveSweep
 
-    return Search(config, sweep, workdir, overrides).trials()
+    return AdaptiveSweep(config, sweep, workdir, overrides).trials()
 
 
 def _train(trials: list[Trial], chosen: list[Trial], retry_failed: bool) -> None:

@@ -19,10 +19,10 @@ MAX_TRIALS = 10_000
 
 @dataclasses.dataclass(frozen=True)
 class Point:
-    """One trial's departure from the config."""
+    """The changes that one trial makes to the config."""
 
-    changes: dict[str, Any]  # By dotted name.
-    axes: dict[str, Any]  # What it is called by: its variant's name, and its swept fields' values.
+    changes: dict[str, Any]  # The new value of each field, by its dotted name.
+    axes: dict[str, Any]  # The variant's name and the swept values, which name the trial.
 
     def crossed(self, other: "Point") -> "Point":
         both = sorted(self.changes.keys() & other.changes.keys())
@@ -34,7 +34,7 @@ class Point:
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
-    """`a * b` tries every combination; `a + b` tries one and then the other."""
+    """A list of trials. `a * b` tries every combination, and `a + b` one and then the other."""
 
     points: tuple[Point, ...] = (Point({}, {}),)
 
@@ -51,7 +51,7 @@ class Sweep:
         return Sweep(self.points + other.points)
 
     def without(self, fields: Iterable[str]) -> "Sweep":
-        """With these fields no longer swept."""
+        """Returns the sweep with these fields no longer swept."""
         gone = set(fields)
         parts = ((point.changes, point.axes) for point in self.points)
         kept = (({k: v for k, v in d.items() if k not in gone} for d in part) for part in parts)
@@ -61,7 +61,7 @@ class Sweep:
 
 @dataclasses.dataclass(frozen=True)
 class Uniform:
-    """From low to high, both included. A field that holds whole numbers gets whole numbers."""
+    """A range that includes both its ends. A field that holds whole numbers gets whole numbers."""
 
     low: float
     high: float
@@ -77,7 +77,7 @@ class Uniform:
         return self.low + share * (self.high - self.low)
 
     def rounded(self, field: str, value: float) -> float:
-        """To a thousandth of the range or so, which keeps a trial's name short, and exact."""
+        """Rounds to about a thousandth of the range, so that a trial's name is short and exact."""
         if is_whole(field):
             return round(value)
         scale = min(value, self.high - self.low) if self.log else self.high - self.low
@@ -86,7 +86,7 @@ class Uniform:
 
 
 class LogUniform(Uniform):
-    """As likely between 1 and 10 as between 10 and 100."""
+    """A range in which a value is as likely between 1 and 10 as between 10 and 100."""
 
     log = True
 
@@ -96,7 +96,7 @@ Ranges = Mapping[str, Uniform | Sequence[Any]]  # A list stands for a choice amo
 
 @dataclasses.dataclass(frozen=True)
 class Adaptive:
-    """`count` trials, each chosen by Optuna in the light of those before it."""
+    """A sweep of `count` trials, each chosen by Optuna in the light of those before it."""
 
     count: int
     ranges: Ranges
@@ -109,7 +109,7 @@ class Adaptive:
 
 
 def grid(values: Mapping[str, Iterable[Any]]) -> Sweep:
-    """Every combination: `grid({"model.dropout": [0.1, 0.3], "model.norm": ["pre", "post"]})`."""
+    """Returns every combination of the values: `grid({"model.dropout": [0.1, 0.3], ...})`."""
     sweep = Sweep()
     for field, given in values.items():
         sweep *= Sweep(tuple(Point({field: x}, {field: x}) for x in _listed(field, given)))
@@ -117,13 +117,13 @@ def grid(values: Mapping[str, Iterable[Any]]) -> Sweep:
 
 
 def variants(named: Mapping[str, Mapping[str, Any]]) -> Sweep:
-    """Named sets of changes. One that changes nothing is the report's baseline."""
+    """Returns a trial for each named set of changes. One with none is the report's baseline."""
     _check_count(len(named))
     return Sweep(tuple(Point(dict(x), {VARIANT: str(name)}) for name, x in named.items()))
 
 
 def configs(base: ConfigDict, named: Mapping[str, str | Path]) -> Sweep:
-    """Config files or presets, as variants of the sweep's own config."""
+    """Returns config files or presets, as variants of the sweep's own config."""
     changes = {name: differences(base, load_config(file)) for name, file in named.items()}
     return variants({name: {k: new for k, (_, new) in changes[name].items()} for name in named})
 
@@ -133,11 +133,12 @@ def seeds(count: int) -> Sweep:
 
 
 def draws(count: int, ranges: Ranges, seed: int = 0) -> Sweep:
-    """Random points. A higher count keeps the earlier ones."""
+    """Returns random points. A higher count keeps the earlier ones."""
 
     def draw(index: int, field: str) -> Any:
         # `random()` is the one method whose results Python keeps from version to version.
-        share, among = random.Random(f"{seed} {index} {field}").random(), ranges[field]
+        share = random.Random(f"{seed} {index} {field}").random()
+        among = ranges[field]
         if isinstance(among, Uniform):
             return among.rounded(field, among.at(share))
         return among[int(share * len(among))]

@@ -1,4 +1,4 @@
-"""Finding the other hosts of a job: under Slurm, on a TPU pod, or where the user says."""
+"""Finds the other hosts of a job: under Slurm, on a TPU pod, or where the user says."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 
 from transformer.errors import require
+from transformer.runtime import listed_gpus
 
 
 def join(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:
@@ -27,12 +28,12 @@ def join(coordinator: str | None, num_processes: int | None, process_id: int | N
         try:
             jax.distributed.initialize()
         except (ValueError, OSError):
-            # JAX found no pod. If there is one after all, `hosts.together` refuses to go on.
+            # JAX found no pod. If there is one after all, `fail_together` refuses to go on.
             return
 
 
 def _slurm_gpus() -> list[int] | None:
-    """This task's share of the GPUs that it sees. By itself, JAX takes only SLURM_LOCALID's."""
+    """Returns this task's share of the GPUs that it sees. JAX would take only SLURM_LOCALID's."""
     visible = _visible_gpus()
     if not visible or os.environ.get("JAX_LOCAL_DEVICE_IDS"):
         return None
@@ -57,7 +58,7 @@ def _slurm_gpus() -> list[int] | None:
 
 
 def _gpus_per_task() -> int:
-    """From "2", "h100:2" or "cpu=8,gres/gpu=2". It is 0 where the job did not say."""
+    """Reads the count in "2", "h100:2" or "cpu=8,gres/gpu=2". Returns 0 if the job gives none."""
     resources = os.environ.get("SLURM_TRES_PER_TASK", "").split(",")
     said = os.environ.get("SLURM_GPUS_PER_TASK") or next((x for x in resources if "gpu" in x), "")
     count = re.search(r"(?:^|[:=])(\d+)$", said)
@@ -66,24 +67,24 @@ def _gpus_per_task() -> int:
 
 def _visible_gpus() -> int:
     for name in "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES":
-        if name in os.environ:
-            return len([one for one in os.environ[name].split(",") if one])
+        if (count := listed_gpus(name)) is not None:
+            return count
     return int(os.environ.get("SLURM_GPUS_ON_NODE") or len(list(Path("/dev").glob("nvidia[0-9]*"))))
 
 
 def _tasks_on_this_node() -> int:
-    """Slurm lists the nodes' numbers of tasks in runs: "8(x2),4" is 8, 8 and 4."""
-    runs = os.environ.get("SLURM_STEP_TASKS_PER_NODE") or os.environ.get("SLURM_TASKS_PER_NODE")
-    if not runs:
+    """Reads this node's number of tasks from Slurm's list, in which "8(x2),4" is 8, 8 and 4."""
+    listed = os.environ.get("SLURM_STEP_TASKS_PER_NODE") or os.environ.get("SLURM_TASKS_PER_NODE")
+    if not listed:
         nodes = os.environ.get("SLURM_STEP_NUM_NODES") or os.environ.get("SLURM_NNODES") or 1
         return max(1, int(os.environ["SLURM_STEP_NUM_TASKS"]) // int(nodes))
-    found = re.findall(r"(\d+)(?:\(x(\d+)\))?", runs)
+    found = re.findall(r"(\d+)(?:\(x(\d+)\))?", listed)
     counts = [int(count) for count, nodes in found for _ in range(int(nodes or 1))]
     return counts[int(os.environ.get("SLURM_NODEID", 0))]
 
 
 def _may_be_a_tpu_pod() -> bool:
-    """Asking JAX for its devices would be too late to join the others."""
+    """Whether the environment suggests a pod. Once JAX has its devices, it is too late to join."""
     # On being imported, JAX names the TPU platform if it finds both the chips and libtpu.
     if "tpu" not in (jax.config.values["jax_platforms"] or ""):
         return False

@@ -1,4 +1,4 @@
-"""The machine's failures during training, as messages that say what to do."""
+"""Turns the machine's failures during training into messages that say what to do."""
 
 import contextlib
 from collections.abc import Iterator

@@ -26,7 +26,15 @@ from transformer.runs.provenance import provenance
 from transformer.runtime import prepare_runtime
 from transformer.tasks import find_task
 from transformer.tasks.task import Examples, Fitted, Measured, Predictor, profile_of
-from transformer.training import capacity, failures, hosts, snapshots, warm_start
+from transformer.training import (
+    capacity,
+    coordination,
+    failures,
+    host_checks,
+    hosts,
+    snapshots,
+    warm_start,
+)
 from transformer.training.initial import initial_params
 from transformer.training.layout import count_parameters
 from transformer.training.loader import BatchLoader
@@ -57,13 +65,13 @@ def train_and_evaluate(
     )
     folder = RunFolder(local_path(workdir))
     prepare_runtime()
-    with hosts.together():
+    with coordination.fail_together():
         _train(config, folder, on_metrics)
     return (read_metrics(folder.metrics_path) or [{}])[-1]
 
 
 def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
-    hosts.require_shared(folder.path)
+    host_checks.require_shared(folder.path)
     config = resolved(asked, folder)
     warm_start.warn_of_replaced(asked, config)
     mesh = make_mesh(config.mesh)
@@ -75,7 +83,7 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
             capacity.require_room(config, mesh, capacity.least_parameters(config))
         examples = task.prepare(config, warm_start.given_vocabulary(config, folder))
         objective = task.objective(config, examples.vocabulary)
-        hosts.require_same_data(examples.hashes, examples.vocabulary.fingerprint)
+        host_checks.require_same_data(examples.hashes, examples.vocabulary.fingerprint)
         if has_steps and not isinstance(objective, Fitted):  # Now the vocabulary counts too.
             axes = trainer_for(objective, OptimizerSpec.of(config), mesh).axes
             capacity.require_room(config, mesh, count_parameters(axes))
@@ -83,7 +91,7 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
             held.enter_context(folder.locked())
             folder.check(config, examples.hashes)
             folder.checkpoints.recover()
-        hosts.wait_for_all("opened")
+        coordination.wait_for_all("opened")
         step = max(folder.checkpoints.steps(), default=0)
         if step:
             recorded = folder.checkpoints.notes(step).meaning
@@ -98,7 +106,7 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener) -> None:
                 fitting = default_micro_batch(config, trainer)
                 config.train.micro_batch_tokens = min(hosts.from_each(fitting))
             Run(config, folder, examples, trainer, on_metrics).train(step)
-        hosts.wait_for_all("finished")
+        coordination.wait_for_all("finished")
 
 
 def _fit(config: ConfigDict, folder: RunFolder, examples: Examples, counted: Fitted) -> None:

@@ -8,13 +8,14 @@ import jax
 
 from transformer.console import log
 
-WARM_UP = 5  # Steps before the trace begins.
+WARM_UP = 5  # The trace begins after so many steps.
 
 
 @contextlib.contextmanager
 def profiled(workdir: Path, first: int, steps: int) -> Iterator[Callable[[int, jax.Array], None]]:
     """Yields `mark(step, its result)`, to be called after every step."""
-    start, folder = first + WARM_UP, workdir / "tensorboard"
+    start = first + WARM_UP
+    folder = workdir / "tensorboard"
     with contextlib.ExitStack() as tracing:
 
         def mark(step: int, result: jax.Array) -> None:

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, turned into a request to stop at the end of a step."""
+"""Turns Ctrl-C and SIGTERM into a request to stop at the end of a step."""
 
 import contextlib
 import signal
@@ -9,13 +9,14 @@ from types import FrameType
 import jax
 from jax.experimental import multihost_utils
 
-is_deferred = threading.Event()  # Set while a request to stop waits for the end of a step.
+is_deferred = threading.Event()  # It is set while a request to stop waits for the end of a step.
 
 
 @contextlib.contextmanager
 def stop_requests() -> Iterator[Callable[[int], bool]]:
     """Yields `should_stop(step)`, to be asked at every step. A second Ctrl-C stops at once."""
-    requested, several = False, jax.process_count() > 1
+    requested = False
+    several = jax.process_count() > 1
 
     def request(number: int, _: FrameType | None) -> None:
         nonlocal requested

@@ -1,4 +1,4 @@
-"""A translator as a folder that another toolkit runs. Writing one needs no PyTorch."""
+"""Exports a translator as a folder that another toolkit runs. This needs no PyTorch."""
 
 import contextlib
 import importlib.util
@@ -27,7 +27,7 @@ FILES = """
 def export_ctranslate2(
     translator: Translator, folder: str | Path, quantization: str | None = None
 ) -> None:
-    """For `ctranslate2.Translator`, with the SentencePiece model beside the weights."""
+    """Writes a folder for `ctranslate2.Translator`, with the tokeniser beside the weights."""
     quantization = quantization or "float32"
     hint = nearest(quantization, QUANTIZATIONS)
     require(quantization in QUANTIZATIONS, f"There is no quantization {quantization!r}. {hint}")
@@ -42,7 +42,7 @@ def export_ctranslate2(
 
 
 def export_huggingface(translator: Translator, folder: str | Path) -> None:
-    """For `AutoTokenizer` and `AutoModelForSeq2SeqLM`."""
+    """Writes a folder for `AutoTokenizer` and `AutoModelForSeq2SeqLM`."""
     with _exporting(translator, local_path(folder)) as partial:
         huggingface.write(translator, partial)
 

@@ -1,4 +1,4 @@
-"""The files that Hugging Face transformers loads: weights, config, search settings, tokeniser."""
+"""Writes the weights, config, search settings and tokeniser that transformers loads."""
 
 from pathlib import Path
 
@@ -6,9 +6,10 @@ import numpy as np
 from safetensors.numpy import save
 
 from transformer.files import write_json
-from transformer.interop.exports import architectures, weights
+from transformer.interop.exports.architectures import convert
 from transformer.interop.exports.readme import write_readme
 from transformer.interop.exports.tokenizer import unprinted, write_tokenizer
+from transformer.interop.exports.weights import longest_output
 from transformer.tasks.translation.predictor import Translator
 
 SEARCH = """\
@@ -32,7 +33,7 @@ def search(sources, beam_size):
 def write(translator: Translator, folder: Path) -> None:
     vocabulary, config = translator.vocabulary, translator.config
     is_prepared = write_tokenizer(translator, folder)
-    settings, tensors = architectures.convert(translator)
+    settings, tensors = convert(translator)
     ids = {
         "pad_token_id": vocabulary.pad_id,
         "bos_token_id": vocabulary.bos_id,
@@ -44,7 +45,7 @@ def write(translator: Translator, folder: Path) -> None:
         "num_beams": config.decode.beam_size,
         "suppress_tokens": list(vocabulary.unwritable),
         "begin_suppress_tokens": [vocabulary.eos_id],
-        "max_length": weights.longest_output(translator),
+        "max_length": longest_output(translator),
     }
     if config.decode.beam_size > 1:  # With one beam, transformers refuses to save this.
         search["length_penalty"] = config.decode.length_penalty
@@ -52,10 +53,4 @@ def write(translator: Translator, folder: Path) -> None:
     write_json(folder / "generation_config.json", ids | search)
     tensors = {name: np.ascontiguousarray(x) for name, x in tensors.items()}
     (folder / "model.safetensors").write_bytes(save(tensors, metadata={"format": "pt"}))
-    code = SEARCH.format(
-        max_input=translator.max_input,
-        max_output=weights.longest_output(translator),
-        extra_length=config.decode.extra_length,
-        unprinted=unprinted(vocabulary),
-    )
-    write_readme(translator, folder, code, is_prepared=is_prepared)
+    write_readme(translator, folder, SEARCH, is_prepared, unprinted=unprinted(vocabulary))

@@ -1,4 +1,4 @@
-"""What the exporters were written for. Anything else would be exported as some other model."""
+"""The fields and weights that the exporters know. Any other would export as a different model."""
 
 import re
 from typing import Any
@@ -7,17 +7,18 @@ import jax
 
 from transformer.config import default_config, flatten
 from transformer.errors import require
+from transformer.interop.names import ACTIVATIONS
 from transformer.models.transformer import Transformer
 from transformer.tasks.translation.predictor import Translator
 
-# The values of each choice that both exporters express, or refuse by name.
+# Both exporters express these values of each choice, or refuse them by name.
 CHOICES = {
     "norm": ("post", "pre"),
     "norm_kind": ("layer", "rms"),
     "positions": ("sinusoidal", "sinusoidal_halves", "learned", "rotary", "relative"),
-    "activation": ("relu", "gelu", "gelu_tanh", "swish"),
+    "activation": tuple(ACTIVATIONS),
 }
-# The sizes and switches that they express, and then the fields that leave a translation alone.
+# They express the first of these fields. Those from `dropout` on do not change a translation.
 FIELDS = """
     vocab_size d_model d_ff num_heads d_key d_value encoder_layers decoder_layers norm_epsilon
     max_positions gated tie_embeddings scale_embeddings embedding_norm attention_bias

@@ -1,10 +1,11 @@
-"""An export's README.md, whose `translate` treats text as `Translator.translate` does."""
+"""Writes an export's README.md, whose `translate` treats text as `Translator.translate` does."""
 
 import inspect
 from pathlib import Path
 
 from transformer.data.text import sentences
 from transformer.data.text.preparation import LOWERCASE, substitutions
+from transformer.interop.exports.weights import longest_output
 from transformer.tasks.translation.predictor import Translator
 
 PAGE = '''\
@@ -54,15 +55,19 @@ def prepare(text):
 '''
 
 
-def write_readme(translator: Translator, folder: Path, model: str, *, is_prepared: bool) -> None:
-    """`model` is code that defines `search(sources, beam_size)`, from texts to texts.
+def write_readme(
+    translator: Translator, folder: Path, search: str, is_prepared: bool, **values: object
+) -> None:
+    """Writes the page. `search` is a template of code that defines `search(sources, beam_size)`.
 
     `is_prepared` says that the export's tokeniser applies the run's rules itself.
     """
-    splits, config = translator.preparation.single_sentences, translator.config
+    config = translator.config
+    limits = {"max_input": translator.max_input, "max_output": longest_output(translator)}
+    splitting = inspect.getsource(sentences).split('"""', 2)[2].lstrip()  # After the docstring.
     page = PAGE.format(
-        model=model,
-        splitting=_without_docstring(inspect.getsource(sentences)) if splits else WHOLE_LINES,
+        model=search.format(**config.decode, **limits, **values),
+        splitting=splitting if translator.preparation.single_sentences else WHOLE_LINES,
         preparing=_trimming(translator) if is_prepared else _preparing(translator),
         beam_size=config.decode.beam_size,
         prefix=config.data.source_prefix or "",
@@ -83,7 +88,3 @@ def _trimming(translator: Translator) -> str:
     deleted = [old for old, new in substitutions(translator.preparation.source) if not new]
     blank = "|".join([r"\s", *deleted])
     return TRIM.format(edges=f"^({blank})+|({blank})+$")
-
-
-def _without_docstring(source: str) -> str:
-    return source.split('"""', 2)[2].lstrip()

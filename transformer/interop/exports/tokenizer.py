@@ -103,19 +103,20 @@ def _write_marian(saved: dict[str, Any], folder: Path) -> None:
 
 
 def _byte_pairs(pieces: Sequence[str]) -> Tokenizer:
-    """What `Subwords` does, in the terms of the `tokenizers` library."""
-    ids, merges = {piece: i for i, piece in enumerate(pieces)}, _merges(pieces[RESERVED:])
+    """Returns a tokeniser of the `tokenizers` library that splits text as `Subwords` does."""
+    ids = {piece: i for i, piece in enumerate(pieces)}
+    merges = _merges(pieces[RESERVED:])
     tokenizer = Tokenizer(models.BPE(ids, merges, unk_token=UNKNOWN, byte_fallback=True))
     tokenizer.normalizer = normalizers.Sequence(
         [normalizers.Prepend(SPACE), normalizers.Replace(" ", SPACE)]
     )
-    spelling = decoders.Replace(SPACE, " "), decoders.ByteFallback(), decoders.Fuse()
-    tokenizer.decoder = decoders.Sequence([*spelling, decoders.Strip(" ", left=1)])
+    steps = decoders.Replace(SPACE, " "), decoders.ByteFallback(), decoders.Fuse()
+    tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", left=1)])
     return tokenizer
 
 
 def _merges(pieces: Sequence[str]) -> list[tuple[str, str]]:
-    """SentencePiece joins whichever neighbours make its earliest piece, however that is split."""
+    """Returns every split of each piece into two others, since SentencePiece joins any of them."""
     known = set(pieces)
     splits = ((piece[:i], piece[i:]) for piece in pieces for i in range(1, len(piece)))
     return [split for split in splits if known.issuperset(split)]

@@ -1,13 +1,13 @@
 """A model's parameters in the layout that PyTorch and CTranslate2 share."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
 
+from transformer.interop.names import BIASES
 from transformer.models.config import ModelConfig
 from transformer.models.positions import sinusoids
 from transformer.tasks.translation.predictor import Translator
@@ -15,64 +15,45 @@ from transformer.tasks.translation.predictor import Translator
 Params = dict[str, Any]
 
 
-class Linear(NamedTuple):
-    weight: Float[np.ndarray, "outputs inputs"]
-    bias: Float[np.ndarray, " outputs"]  # Zeros, where the model has none.
-
-
-def on_host(params: Params) -> Params:
-    """A copy, since CTranslate2 quantises in place."""
-    return jax.tree.map(np.array, params)
-
-
-def linear(matrix: Float[np.ndarray, "inputs outputs"], bias: np.ndarray | None) -> Linear:
-    bias = np.zeros(matrix.shape[1], np.float32) if bias is None else bias.ravel()
-    return Linear(np.ascontiguousarray(matrix.T), bias)
-
-
-def attention(params: Params, size: int, scale: float | None = None) -> list[Linear]:
-    """Query, key, value and output, for a format that has one head size for keys and values.
-
-    Narrower heads are widened with zeros. The queries make up for the format's `scale` of the
-    scores, which is 1/√size unless given.
-    """
-    d_model, _, d_key = params["query"].shape
-    gain = math.sqrt(size / d_key) if scale is None else 1 / (scale * math.sqrt(d_key))
-
-    def widened(x: np.ndarray, axis: int) -> np.ndarray:
-        return np.pad(x, [(0, size - n if i == axis else 0) for i, n in enumerate(x.shape)])
-
-    def into_heads(name: str, gain: float = 1.0) -> Linear:
-        bias = params.get(f"{name}_bias")
-        matrix = gain * widened(params[name], 2).reshape(d_model, -1)
-        return linear(matrix, None if bias is None else gain * widened(bias, 1))
-
-    output = linear(widened(params["output"], 1).reshape(-1, d_model), params.get("output_bias"))
-    return [into_heads("query", gain), into_heads("key"), into_heads("value"), output]
-
-
-def feed_forward(params: Params) -> tuple[Linear, Linear]:
-    return linear(params["w1"], params.get("b1")), linear(params["w2"], params.get("b2"))
-
-
-def embeddings(params: Params) -> list[Float[np.ndarray, "vocabulary d"]]:
-    """The tables of the source, the target and the output layer."""
-    tables = params["embeddings"]
-    return [tables.get(role, tables.get("shared")) for role in ("source", "target", "output")]
-
-
-def output_bias(params: Params, config: ModelConfig) -> Float[np.ndarray, " vocabulary"]:
-    return params["embeddings"].get("bias", np.zeros(config.vocab_size, np.float32))
-
-
 def longest_output(translator: Translator) -> int:
-    """The most tokens in a translation, with its end of sentence."""
+    """Returns the most tokens in a translation, with its end of sentence."""
     return translator.max_input + 1 + translator.config.decode.extra_length
 
 
-def positions(stack: Params, config: ModelConfig, rows: int) -> Float[np.ndarray, "rows d"]:
-    """What is added at each position. Past its end a learned table repeats its last row."""
-    if config.positions == "learned":
-        return stack["positions"][np.minimum(np.arange(rows), config.max_positions - 1)]
-    interleaved = config.positions == "sinusoidal"
-    return np.array(sinusoids(jnp.arange(rows), config.d_model, interleaved=interleaved))
+def torch_layout(
+    params: Params, c: ModelConfig, rows: int, head_size: int, *, scales_scores: bool = True
+) -> Params:
+    """Returns a copy of the parameters, in which each matrix is [outputs, inputs].
+
+    The copy has every bias, three embedding tables, and `rows` of any absolute positions. Its
+    queries make up for how the format scales the scores: by 1/√head_size, or not at all.
+    """
+    params = jax.tree.map(np.array, params)  # CTranslate2 quantises in place.
+    tables = params["embeddings"]
+    tables.setdefault("bias", np.zeros(c.vocab_size, np.float32))
+    if "shared" in tables:
+        tables |= dict.fromkeys(("source", "target", "output"), tables["shared"])
+    query_gain = math.sqrt(head_size / c.d_key) if scales_scores else 1 / math.sqrt(c.d_key)
+    for side, depth in ("encoder", c.encoder_layers), ("decoder", c.decoder_layers):
+        stack = params[side]
+        if c.positions == "learned":  # Past its end, a learned table repeats its last row.
+            stack["positions"] = stack["positions"].take(range(rows), axis=0, mode="clip")
+        elif c.positions not in ("rotary", "relative"):
+            table = sinusoids(jnp.arange(rows), c.d_model, interleaved=c.positions == "sinusoidal")
+            stack["positions"] = np.array(table)
+        for module in (x for i in range(depth) for x in stack[f"layer_{i}"].values()):
+            if "query" in module:
+                _join_heads(module, head_size, query_gain)
+            for name in BIASES.keys() & module:
+                module[name] = np.ascontiguousarray(module[name].T)
+                module.setdefault(BIASES[name], np.zeros(len(module[name]), np.float32))
+    return params
+
+
+def _join_heads(attention: Params, head_size: int, query_gain: float) -> None:
+    """Widens each head with zeros, since a format has one size, and puts the heads side by side."""
+    for name in attention.keys() - {"output_bias"}:
+        x = query_gain * attention[name] if name.startswith("query") else attention[name]
+        axis = 1 if name == "output" else x.ndim - 1  # The axis of the heads is the one before.
+        x = np.pad(x, [(0, head_size - n if i == axis else 0) for i, n in enumerate(x.shape)])
+        attention[name] = x.reshape(*x.shape[: axis - 1], -1, *x.shape[axis + 1 :])

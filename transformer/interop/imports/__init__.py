@@ -1,4 +1,4 @@
-"""A Hugging Face checkpoint as a run folder. Each family of models is a table, in its own file."""
+"""Imports a Hugging Face checkpoint as a run folder. Each family of models has its own file."""
 
 import shlex
 from collections.abc import Mapping
@@ -45,7 +45,8 @@ def import_model(
 
     `overrides` sets fields that the weights leave open, such as "data.source_prefix".
     """
-    folder, overrides = RunFolder(local_path(run)), dict(overrides or {})
+    folder = RunFolder(local_path(run))
+    overrides = dict(overrides or {})
     _check_free(folder)
     _check_overrides(overrides)
     checkpoint = Checkpoint(str(source))
@@ -73,7 +74,7 @@ def import_model(
 
 
 def next_command(config: ConfigDict, run: Path) -> str:
-    """Something to try that needs no corpus."""
+    """Returns a command to try on the new run."""
     return TO_TRY[config.task].format(shlex.quote(str(run)))
 
 
@@ -111,7 +112,7 @@ def _check_overrides(overrides: dict[str, Any]) -> None:
 
 
 def _check_free(folder: RunFolder) -> None:
-    """What an import that was cut short leaves may be written over; nothing else may."""
+    """Refuses a folder that holds anything but the remains of an interrupted import."""
     path = folder.path
     if (path / "run.json").is_file():
         free = "imported" in folder.record() and not folder.is_used()

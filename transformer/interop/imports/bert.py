@@ -9,7 +9,12 @@ from ml_collections import ConfigDict
 from transformer.data.labels import labels_of
 from transformer.errors import require
 from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.interop.imports.family import Family, activation, attention, feed_forward, norm
+from transformer.interop.imports.family import Family, activation
+from transformer.interop.names import (
+    attention,
+    linears,
+    norm,
+)
 
 LAYER, HEAD = "encoder.layer.{}", "cls.predictions"
 WORDS = "embeddings.word_embeddings.weight"
@@ -17,7 +22,7 @@ TYPES = "embeddings.token_type_embeddings.weight"
 CLASSIFIER, HEADLESS = "BertForSequenceClassification", "BertModel"
 
 
-def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
+def _fields(checkpoint: Checkpoint, requested: ConfigDict) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "model.activation": activation(checkpoint, "hidden_act"),
         "model.positions": "learned",
@@ -28,7 +33,7 @@ def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
         "model.output_bias": True,
     }
     if checkpoint.is_a(CLASSIFIER):
-        fields["data.labels"] = json.dumps(_labels(checkpoint, wishes.data))
+        fields["data.labels"] = json.dumps(_labels(checkpoint, requested.data))
     return fields | {"model.tie_embeddings": checkpoint.is_tied(f"{HEAD}.decoder.weight", WORDS)}
 
 
@@ -65,10 +70,10 @@ def _special_tokens(checkpoint: Checkpoint, named: dict[str, int]) -> dict[str, 
     return {"pad": pad, "bos": named["cls"], "eos": named["sep"], "mask": named.get("mask", pad)}
 
 
-def _fold(checkpoint: Checkpoint) -> None:
+def _convert(checkpoint: Checkpoint) -> None:
     """Keeps the first two token types. A model with one uses it for both texts of a pair."""
     checkpoint.tensors[TYPES] = checkpoint.tensor(TYPES).take([0, 1], axis=0, mode="clip")
-    if checkpoint.is_a(HEADLESS):  # A head that passes its input on, for fine-tuning to start at.
+    if checkpoint.is_a(HEADLESS):  # Fine-tuning starts from a head that passes its input on.
         size, d = checkpoint.tensor(WORDS).shape
         blank = {
             "transform.dense.weight": np.eye(d),
@@ -100,7 +105,7 @@ FAMILY = Family(
     fields=_fields,
     tokenizer="BertTokenizer",
     special_tokens=_special_tokens,
-    names={
+    weights={
         "embeddings/shared": f"{WORDS}|{HEAD}.decoder.weight",
         "embeddings/source": WORDS,
         "embeddings/output": f"{HEAD}.decoder.weight",
@@ -114,15 +119,15 @@ FAMILY = Family(
             *("self.query", "self.key", "self.value", "output.dense"),
         ),
         **norm("encoder/layers/self_attention_norm", f"{LAYER}.attention.output.LayerNorm"),
-        **feed_forward("encoder/layers/feed_forward", LAYER, "intermediate.dense", "output.dense"),
+        **linears(
+            "encoder/layers/feed_forward",
+            w1=f"{LAYER}.intermediate.dense",
+            w2=f"{LAYER}.output.dense",
+        ),
         **norm("encoder/layers/feed_forward_norm", f"{LAYER}.output.LayerNorm"),
-        "prediction/w": f"{HEAD}.transform.dense.weight",
-        "prediction/b": f"{HEAD}.transform.dense.bias",
+        **linears("prediction", w=f"{HEAD}.transform.dense"),
         **norm("prediction/norm", f"{HEAD}.transform.LayerNorm"),
-        "classifier/w": "pooler.dense.weight",
-        "classifier/b": "pooler.dense.bias",
-        "classifier/labels": "classifier.weight",
-        "classifier/bias": "classifier.bias",
+        **linears("classifier", w="pooler.dense", labels="classifier"),
     },
-    fold=_fold,
+    convert=_convert,
 )

@@ -23,10 +23,11 @@ WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 class Checkpoint:
-    """The weights are fetched only when asked for, so that a refusal comes first."""
+    """A model's files. Its weights are fetched only when needed, so that a refusal comes first."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.folder = name, local_path(name)
+        self.name = name
+        self.folder = local_path(name)
         require(not self.folder.is_file(), f"{name} is a file. Give the folder with config.json.")
         self._revision: str | None = None
         if not self.folder.is_dir():
@@ -61,11 +62,11 @@ class Checkpoint:
         return self.settings[name]
 
     def is_a(self, name: str) -> bool:
-        """Whether this class of transformers saved it."""
+        """Whether this class of transformers saved the checkpoint."""
         return name in (self.settings.get("architectures") or ())
 
     def expect(self, name: str, *allowed: Any) -> None:
-        """Refuses a variant that the layers do not have. Unset means the first value."""
+        """Refuses a variant that the layers do not have. A setting that is absent passes."""
         value = self.settings.get(name)
         require(
             value is None or value in allowed,
@@ -75,7 +76,7 @@ class Checkpoint:
 
     @functools.cached_property
     def tensors(self) -> dict[str, np.ndarray]:
-        """In float32, named alike whichever class or release of transformers saved them."""
+        """The weights in float32, named alike whichever class or release saved them."""
         if self._revision:
             self._download([WEIGHTS, INDEX, "model-*.safetensors"])
         require(
@@ -91,7 +92,7 @@ class Checkpoint:
         }
 
     def tensor(self, names: str) -> np.ndarray:
-        """The first that exists of "a|b": of tied weights, only one is saved."""
+        """Returns the first tensor of "a|b" that exists. Of tied weights, only one is saved."""
         found = [name for name in names.split("|") if name in self.tensors]
         require(bool(found), f"{self.name} lacks the weight {names.split('|')[-1]}. Save it again.")
         return self.tensors[found[0]]

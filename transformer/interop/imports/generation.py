@@ -1,4 +1,4 @@
-"""What a checkpoint says about generating: its first and last tokens, its bans and its search."""
+"""A checkpoint's generation settings: its first and last tokens, banned tokens and search."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from transformer.console import log
 from transformer.errors import require
 from transformer.interop.imports.checkpoint import Checkpoint
 
-# Settings that choose among a model's outputs, with the value under which each does nothing.
+# These settings choose among a model's outputs. Each does nothing at the value given here.
 SEARCH = {
     "do_sample": False,
     "length_penalty": 1.0,

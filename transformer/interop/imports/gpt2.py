@@ -5,12 +5,17 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from transformer.interop.imports import generation
 from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.interop.imports.family import Family, activation, attention, feed_forward, norm
+from transformer.interop.imports.family import Family, activation
+from transformer.interop.imports.generation import end_ids, token_id
+from transformer.interop.names import (
+    attention,
+    linears,
+    norm,
+)
 
 
-def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
+def _fields(checkpoint: Checkpoint, requested: ConfigDict) -> dict[str, Any]:
     return {
         "model.d_ff": checkpoint.settings.get("n_inner") or 4 * checkpoint.setting("n_embd"),
         "model.activation": activation(checkpoint, "activation_function"),
@@ -23,12 +28,12 @@ def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
 
 
 def _special_tokens(checkpoint: Checkpoint, named: dict[str, int]) -> dict[str, int]:
-    end, start = generation.end_ids(checkpoint)[0], generation.token_id(checkpoint, "bos_token_id")
+    end, start = end_ids(checkpoint)[0], token_id(checkpoint, "bos_token_id")
     return {"pad": named.get("pad", end), "bos": end if start is None else start, "eos": end}
 
 
-def _fold(checkpoint: Checkpoint) -> None:
-    """Its matrices are kept the other way round, and Q, K and V side by side."""
+def _convert(checkpoint: Checkpoint) -> None:
+    """Transposes GPT-2's matrices into PyTorch's usual layout, and splits Q, K and V apart."""
     tensors = checkpoint.tensors
     for name in [name for name in tensors if ".c_" in name]:
         tensors[name] = tensors[name].T
@@ -55,7 +60,7 @@ FAMILY = Family(
     fields=_fields,
     tokenizer="GPT2Tokenizer",
     special_tokens=_special_tokens,
-    names={
+    weights={
         "embeddings/shared": "wte.weight|lm_head.weight",
         "embeddings/target": "wte.weight",
         "embeddings/output": "lm_head.weight",
@@ -63,8 +68,8 @@ FAMILY = Family(
         **norm("decoder/layers/self_attention_norm", "h.{}.ln_1"),
         **attention("decoder/layers/self_attention", "h.{}.attn", "q", "k", "v", "c_proj"),
         **norm("decoder/layers/feed_forward_norm", "h.{}.ln_2"),
-        **feed_forward("decoder/layers/feed_forward", "h.{}.mlp", "c_fc", "c_proj"),
+        **linears("decoder/layers/feed_forward", w1="h.{}.mlp.c_fc", w2="h.{}.mlp.c_proj"),
         **norm("decoder/final_norm", "ln_f"),
     },
-    fold=_fold,
+    convert=_convert,
 )

@@ -7,21 +7,25 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.errors import require
-from transformer.interop.imports import generation
 from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.interop.imports.family import Family, activation, attention, feed_forward, norm
+from transformer.interop.imports.family import Family, activation
+from transformer.interop.imports.generation import translation_ids
+from transformer.interop.names import (
+    BART_FIELDS,
+    BART_STACKS,
+)
 from transformer.models.positions import sinusoids
 
 TARGET = "decoder.embed_tokens.weight|shared.weight"
 
 
-def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
+def _fields(checkpoint: Checkpoint, requested: ConfigDict) -> dict[str, Any]:
     settings, tokenizer = checkpoint.settings, checkpoint.optional_json("tokenizer_config.json")
     for name in "attention_heads", "ffn_dim":
         checkpoint.expect(f"decoder_{name}", checkpoint.setting(f"encoder_{name}"))
     checkpoint.expect("decoder_vocab_size", checkpoint.setting("vocab_size"))
     source, target = (
-        wishes.data[name] or tokenizer.get(name) or usual
+        requested.data[name] or tokenizer.get(name) or usual
         for name, usual in (("source_lang", "src"), ("target_lang", "tgt"))
     )
     is_shared = settings.get("share_encoder_decoder_embeddings", True)
@@ -38,7 +42,7 @@ def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
 
 
 def _check_positions(checkpoint: Checkpoint) -> None:
-    """transformers uses a table of positions that the file holds, whatever is in it."""
+    """Refuses a stored table of positions that is not sinusoidal. transformers would use it."""
     for name, table in checkpoint.tensors.items():
         if name.endswith("embed_positions.weight"):
             usual = sinusoids(jnp.arange(len(table)), table.shape[1], interleaved=False)
@@ -49,39 +53,20 @@ def _check_positions(checkpoint: Checkpoint) -> None:
             )
 
 
-def _stack(stack: str, **attentions: str) -> dict[str, str]:
-    ours, layer = f"{stack}/layers", f"{stack}.layers.{{}}"
-    names = feed_forward(f"{ours}/feed_forward", layer, "fc1", "fc2")
-    for role, theirs in attentions.items():
-        projections = "q_proj", "k_proj", "v_proj", "out_proj"
-        names |= attention(f"{ours}/{role}", f"{layer}.{theirs}", *projections)
-        names |= norm(f"{ours}/{role}_norm", f"{layer}.{theirs}_layer_norm")
-    return names | norm(f"{ours}/feed_forward_norm", f"{layer}.final_layer_norm")
-
-
 FAMILY = Family(
     tasks={"MarianMTModel": "translation"},
-    copied={
-        "model.d_model": "d_model",
-        "model.d_ff": "encoder_ffn_dim",
-        "model.num_heads": "encoder_attention_heads",
-        "model.encoder_layers": "encoder_layers",
-        "model.decoder_layers": "decoder_layers",
-        "model.scale_embeddings": "scale_embedding",
-        "data.max_length": "max_position_embeddings",
-    },
+    copied=BART_FIELDS | {"data.max_length": "max_position_embeddings"},
     expected={"normalize_before": False, "normalize_embedding": False},
     fields=_fields,
     tokenizer="MarianTokenizer",
-    special_tokens=generation.translation_ids,
-    names={
+    special_tokens=translation_ids,
+    weights={
         "embeddings/shared": f"{TARGET}|lm_head.weight",
         "embeddings/source": "encoder.embed_tokens.weight|shared.weight",
         "embeddings/target": TARGET,
         "embeddings/output": f"lm_head.weight|{TARGET}",
         "embeddings/bias": "final_logits_bias",
-        **_stack("encoder", self_attention="self_attn"),
-        **_stack("decoder", self_attention="self_attn", cross_attention="encoder_attn"),
+        **BART_STACKS,
     },
-    fold=_check_positions,
+    convert=_check_positions,
 )

@@ -7,10 +7,15 @@ import babel
 import numpy as np
 from ml_collections import ConfigDict
 
-from transformer.interop.imports import generation
 from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.interop.imports.family import Family, activation, attention, norm
-from transformer.models.positions import RELATIVE_BUCKETS, RELATIVE_REACH
+from transformer.interop.imports.family import Family, activation
+from transformer.interop.imports.generation import translation_ids
+from transformer.interop.names import (
+    T5_ARCHITECTURE,
+    T5_BUCKETS,
+    T5_FIELDS,
+    T5_STACKS,
+)
 
 FEED_FORWARD = {
     "relu": "relu",
@@ -22,26 +27,22 @@ FEED_FORWARD = {
 SHARED = "shared.weight|encoder.embed_tokens.weight"
 
 
-def _fields(checkpoint: Checkpoint, wishes: ConfigDict) -> dict[str, Any]:
+def _fields(checkpoint: Checkpoint, requested: ConfigDict) -> dict[str, Any]:
     checkpoint.expect("feed_forward_proj", *FEED_FORWARD)
     kind = checkpoint.settings.get("feed_forward_proj") or "relu"
     layers = checkpoint.settings.get("num_decoder_layers") or checkpoint.setting("num_layers")
     output = checkpoint.tensor(f"lm_head.weight|{SHARED}")
-    is_stated = checkpoint.settings.get("dense_act_fn")
-    return _task(checkpoint, wishes.data, is_original=kind == "relu") | {
+    stated = checkpoint.settings.get("dense_act_fn") and activation(checkpoint, "dense_act_fn")
+    return _task(checkpoint, requested.data, is_original=kind == "relu") | {
         "data.max_length": 512,
         "model.decoder_layers": layers,
-        "model.activation": activation(checkpoint, "dense_act_fn")
-        if is_stated
-        else FEED_FORWARD[kind],
+        "model.activation": stated or FEED_FORWARD[kind],
         "model.gated": kind.startswith("gated"),
         # Its config.json does not say: transformers 5 writes "tied" whatever the weights are.
         "model.tie_embeddings": np.array_equal(output, checkpoint.tensor(SHARED)),
-        "model.norm": "pre",
-        "model.norm_kind": "rms",
         "model.positions": "relative",
         "model.scale_embeddings": False,
-        "model.feed_forward_bias": False,
+        **{f"model.{name}": value for name, value in T5_ARCHITECTURE.items()},
     }
 
 
@@ -64,8 +65,8 @@ def _task(checkpoint: Checkpoint, data: ConfigDict, *, is_original: bool) -> dic
     }
 
 
-def _fold(checkpoint: Checkpoint) -> None:
-    """It does not divide its scores by √d_k, and the first T5 divides its output by √d."""
+def _convert(checkpoint: Checkpoint) -> None:
+    """Rescales the weights: T5 does not divide scores by √d_k, and may divide its output by √d."""
     tensors, settings = checkpoint.tensors, checkpoint.settings
     for name in [name for name in tensors if name.endswith(".q.weight")]:
         tensors[name] = tensors[name] * math.sqrt(settings["d_kv"])
@@ -74,49 +75,19 @@ def _fold(checkpoint: Checkpoint) -> None:
         tensors[gain] = checkpoint.tensor(gain) / math.sqrt(settings["d_model"])
 
 
-def _stack(stack: str, **attentions: str) -> dict[str, str]:
-    ours, layer = f"{stack}/layers", f"{stack}.block.{{0}}.layer"
-    first = f"{stack}.block.0.layer.0.SelfAttention"
-    names = {f"{stack}/relative": f"{first}.relative_attention_bias.weight"}
-    for i, (role, theirs) in enumerate(attentions.items()):
-        names |= norm(f"{ours}/{role}_norm", f"{layer}.{i}.layer_norm")
-        names |= attention(f"{ours}/{role}", f"{layer}.{i}.{theirs}", "q", "k", "v", "o")
-    last = f"{layer}.{len(attentions)}"
-    dense = f"{last}.DenseReluDense"
-    return names | {
-        **norm(f"{ours}/feed_forward_norm", f"{last}.layer_norm"),
-        f"{ours}/feed_forward/w1": f"{dense}.wi_0.weight|{dense}.wi.weight",
-        f"{ours}/feed_forward/gate": f"{dense}.wi_1.weight",
-        f"{ours}/feed_forward/w2": f"{dense}.wo.weight",
-        **norm(f"{stack}/final_norm", f"{stack}.final_layer_norm"),
-    }
-
-
 FAMILY = Family(
     tasks={"T5ForConditionalGeneration": "translation", "T5WithLMHeadModel": "translation"},
-    copied={
-        "model.d_model": "d_model",
-        "model.d_ff": "d_ff",
-        "model.num_heads": "num_heads",
-        "model.d_key": "d_kv",
-        "model.d_value": "d_kv",
-        "model.encoder_layers": "num_layers",
-        "model.norm_epsilon": "layer_norm_epsilon",
-    },
-    expected={
-        "relative_attention_num_buckets": RELATIVE_BUCKETS,
-        "relative_attention_max_distance": RELATIVE_REACH,
-    },
+    copied=T5_FIELDS | {"model.d_key": "d_kv", "model.d_value": "d_kv"},
+    expected=T5_BUCKETS,
     fields=_fields,
     tokenizer="T5Tokenizer",
-    special_tokens=generation.translation_ids,
-    names={
+    special_tokens=translation_ids,
+    weights={
         "embeddings/shared": SHARED,
         "embeddings/source": SHARED,
         "embeddings/target": SHARED,
         "embeddings/output": "lm_head.weight",
-        **_stack("encoder", self_attention="SelfAttention"),
-        **_stack("decoder", self_attention="SelfAttention", cross_attention="EncDecAttention"),
+        **T5_STACKS,
     },
-    fold=_fold,
+    convert=_convert,
 )

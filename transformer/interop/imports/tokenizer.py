@@ -1,14 +1,14 @@
-"""A checkpoint's tokenizer, in whichever files it was saved, as one `Imported` vocabulary."""
+"""Reads a checkpoint's tokenizer, from whichever files hold it, as an `Imported` vocabulary."""
 
 import json
 from typing import Any
 
 from transformer.data.tokenizers.imported import VERSION, Imported
 from transformer.errors import UserError, require
-from transformer.interop.imports import generation
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family
-from transformer.interop.imports.tokenizer_classes import CLASSES, Built
+from transformer.interop.imports.generation import end_ids, suppressed
+from transformer.interop.imports.tokenizer_classes import CLASSES, BuiltTokenizer
 from transformer.interop.imports.tokenizer_settings import TokenizerSettings
 
 
@@ -25,7 +25,8 @@ def read_vocabulary(checkpoint: Checkpoint, family: Family, task: str) -> Import
 
 
 def _read(checkpoint: Checkpoint, family: Family, task: str) -> Imported:
-    settings, size = TokenizerSettings.read(checkpoint), checkpoint.setting("vocab_size")
+    settings = TokenizerSettings.read(checkpoint)
+    size = checkpoint.setting("vocab_size")
     name = settings.values.get("tokenizer_class") or checkpoint.settings.get("tokenizer_class")
     name = (name or family.tokenizer).removesuffix("Fast")
     require(
@@ -47,7 +48,7 @@ def _read(checkpoint: Checkpoint, family: Family, task: str) -> Imported:
         "size": size,
         "ids": ids,
         "split_special_tokens": bool(settings.values.get("split_special_tokens")),
-        "unwritable": [ids["pad"], ids["bos"], *generation.suppressed(checkpoint)],
+        "unwritable": [ids["pad"], ids["bos"], *suppressed(checkpoint)],
         **built.saved,
     }
     if task == "language_model":
@@ -63,19 +64,21 @@ def _read(checkpoint: Checkpoint, family: Family, task: str) -> Imported:
 
 
 def _running_text(
-    checkpoint: Checkpoint, built: Built, vocabulary: Imported, ids: dict[str, int]
+    checkpoint: Checkpoint, built: BuiltTokenizer, vocabulary: Imported, ids: dict[str, int]
 ) -> dict[str, Any]:
     """Returns what a language model's file adds. Its end token ends a document, not a line."""
     breaks = (i for i in vocabulary.encode(["a\nb"])[0] if vocabulary.decode([[i]]) == ["\n"])
     return {
         "ids": ids | {"line_end": next(breaks, ids["eos"])},
         "prompt_start": built.frame[0],
-        "stop_ids": generation.end_ids(checkpoint),
-        "unwritable": generation.suppressed(checkpoint),
+        "stop_ids": end_ids(checkpoint),
+        "unwritable": suppressed(checkpoint),
     }
 
 
-def _check_frame(checkpoint: Checkpoint, built: Built, vocabulary: Imported, task: str) -> None:
+def _check_frame(
+    checkpoint: Checkpoint, built: BuiltTokenizer, vocabulary: Imported, task: str
+) -> None:
     """Refuses a tokenizer that puts other tokens around a text than the task does."""
     frames = {"language_model": (built.frame[0], []), "translation": ([], [vocabulary.eos_id])}
     ours = frames.get(task, ([vocabulary.bos_id], [vocabulary.eos_id]))

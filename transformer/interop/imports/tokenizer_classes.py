@@ -22,13 +22,13 @@ BERT = {role: f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask
 SENTENCEPIECE = {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
 
 
-class Built(NamedTuple):
-    saved: dict[str, Any]  # Its part of an `Imported` vocabulary's file.
-    ids: dict[str, int]  # Of its special tokens, by role.
+class BuiltTokenizer(NamedTuple):
+    saved: dict[str, Any]  # The tokenizer's part of an `Imported` vocabulary's file.
+    ids: dict[str, int]  # The ids of its special tokens, by role.
     frame: tuple[list[int], list[int]]  # The ids that it puts before a text, and after it.
 
 
-def gpt2(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
+def gpt2(checkpoint: Checkpoint, settings: TokenizerSettings) -> BuiltTokenizer:
     if checkpoint.has(DEFINITION):
         model = checkpoint.json(DEFINITION)["model"]
         merges = (x.split(" ") if isinstance(x, str) else x for x in model["merges"])
@@ -49,7 +49,7 @@ def gpt2(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
     return built._replace(frame=(before, after))
 
 
-def bert(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
+def bert(checkpoint: Checkpoint, settings: TokenizerSettings) -> BuiltTokenizer:
     if checkpoint.has(DEFINITION):
         pieces = checkpoint.json(DEFINITION)["model"]["vocab"]
     else:
@@ -66,7 +66,7 @@ def bert(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
     return built._replace(frame=([built.ids["cls"]], [built.ids["sep"]]))
 
 
-def t5(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
+def t5(checkpoint: Checkpoint, settings: TokenizerSettings) -> BuiltTokenizer:
     sentinels = [f"<extra_id_{i}>" for i in range(settings.values.get("extra_ids", 100))]
     if checkpoint.has(DEFINITION):
         definition = checkpoint.json(DEFINITION)
@@ -91,7 +91,7 @@ def t5(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
     return built._replace(frame=([], [built.ids["eos"]]))
 
 
-def marian(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
+def marian(checkpoint: Checkpoint, settings: TokenizerSettings) -> BuiltTokenizer:
     _paths(checkpoint, "vocab.json", "source.spm", "target.spm")
     added = settings.added(SENTENCEPIECE, [])
     unusual = [name for name in ("separate_vocabs", "sp_model_kwargs") if settings.values.get(name)]
@@ -112,16 +112,16 @@ def marian(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
     for side in "source", "target":
         saved[side] = base64.b64encode(checkpoint.read(f"{side}.spm")).decode()
     named = {role: ids[token.content] for role, token in settings.named(SENTENCEPIECE).items()}
-    return Built(saved, named, ([], [named["eos"]]))
+    return BuiltTokenizer(saved, named, ([], [named["eos"]]))
 
 
-def generic(checkpoint: Checkpoint, settings: TokenizerSettings) -> Built:
+def generic(checkpoint: Checkpoint, settings: TokenizerSettings) -> BuiltTokenizer:
     """Builds the class that does whatever tokenizer.json says."""
     return _finished(_defined(checkpoint), settings, {})
 
 
-# By name, without the "Fast" of older releases.
-CLASSES: dict[str, Callable[[Checkpoint, TokenizerSettings], Built]] = {
+# The names lack the "Fast" with which older releases end them.
+CLASSES: dict[str, Callable[[Checkpoint, TokenizerSettings], BuiltTokenizer]] = {
     "GPT2Tokenizer": gpt2,
     "BertTokenizer": bert,
     "DistilBertTokenizer": bert,
@@ -151,7 +151,7 @@ def _finished(
     settings: TokenizerSettings,
     defaults: dict[str, str],
     extra: list[str] | None = None,
-) -> Built:
+) -> BuiltTokenizer:
     """Adds the added tokens, and finds what the tokenizer puts around a text."""
     added = settings.added(defaults, extra or [])
     tokenizer.add_tokens([AddedToken(**dataclasses.asdict(token)) for token in added])
@@ -162,4 +162,4 @@ def _finished(
     sample = tokenizer.encode("a")
     text = [i for i, is_frame in enumerate(sample.special_tokens_mask) if not is_frame] or [-1]
     frame = sample.ids[: max(text[0], 0)], sample.ids[text[-1] + 1 :]
-    return Built({"tokenizer": json.loads(tokenizer.to_str())}, ids, frame)
+    return BuiltTokenizer({"tokenizer": json.loads(tokenizer.to_str())}, ids, frame)

@@ -14,7 +14,8 @@ from transformer.data.rows import Packed
 from transformer.data.text.packing import pad
 from transformer.decoding.shapes import length_for
 from transformer.devices import matmul_precision
-from transformer.display.attention import AttentionMaps, Heads
+from transformer.display.attention import AttentionMaps
+from transformer.display.heads import Heads
 from transformer.errors import require, stripped
 from transformer.models.transformer import Transformer
 from transformer.tasks.translation.predictor import Translator
