@@ -17,9 +17,7 @@ def page(source: str, target: str, kinds: dict[str, Heads]) -> str:
     content = {"source": source, "target": target, "kinds": described}
     # With no "<" in it, no text can end the script element that holds it.
     data = json.dumps(content, ensure_ascii=False).replace("<", "\\u003c")
-    fonts.missing(
-        labels_of(kinds.values()), "The page shows boxes, unless the reader's browser has one."
-    )
+    fonts.missing(labels_of(kinds), "The page shows boxes, unless the reader's browser has one.")
     face = ""
     if font := fonts.web_font(data):
         face = f"@font-face {{ font-family: cjk; src: url(data:font/woff;base64,{_ascii(font)}); }}"

@@ -26,7 +26,7 @@ HEADING, ABOVE = 2.5, 2.5  # The cells above a kind of attention, and above each
 
 def figure(kinds: dict[str, Heads]) -> Figure:
     advice = "The picture shows codes instead. Add a font to font.family in your matplotlibrc."
-    codes = {ord(c): f"[U+{ord(c):04X}]" for c in fonts.missing(labels_of(kinds.values()), advice)}
+    codes = {ord(c): f"[U+{ord(c):04X}]" for c in fonts.missing(labels_of(kinds), advice)}
     kinds = {
         kind: heads._replace(
             queries=[text.translate(codes) for text in heads.queries],

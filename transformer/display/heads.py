@@ -1,6 +1,6 @@
 """The weights of one kind of attention, with two statistics that sum up each head."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,5 +49,5 @@ class Heads(NamedTuple):
         )
 
 
-def labels_of(kinds: Iterable[Heads]) -> list[str]:
-    return [label for heads in kinds for label in (*heads.queries, *heads.keys)]
+def labels_of(kinds: dict[str, Heads]) -> list[str]:
+    return [label for heads in kinds.values() for label in (*heads.queries, *heads.keys)]

@@ -106,10 +106,8 @@ def _against(axes: Axes, lines: dict[str, list[Row]], field: str, criterion: str
     for i, (label, line) in enumerate(lines.items()):
         points = sorted((place[row.fields[field]], row.scores[criterion]) for row in line)
         colour = _colour(i if joined else 0)
-        means, spreads = (
-            [np.mean(y) for _, y in points],
-            [standard_deviation(y) or 0 for _, y in points],
-        )
+        means = [np.mean(y) for _, y in points]
+        spreads = [standard_deviation(y) or 0 for _, y in points]
         places, style = [x for x, _ in points], "o-" if numeric else "o"
         axes.errorbar(places, means, spreads, fmt=style, c=colour, capsize=3, label=label)
         for x, scores in points:

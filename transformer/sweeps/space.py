@@ -53,9 +53,11 @@ class Sweep:
     def without(self, fields: Iterable[str]) -> "Sweep":
         """Returns the sweep with these fields no longer swept."""
         gone = set(fields)
-        parts = ((point.changes, point.axes) for point in self.points)
-        kept = (({k: v for k, v in d.items() if k not in gone} for d in part) for part in parts)
-        points = (Point(*part) for part in kept)
+
+        def kept(values: dict[str, Any]) -> dict[str, Any]:
+            return {field: x for field, x in values.items() if field not in gone}
+
+        points = (Point(kept(point.changes), kept(point.axes)) for point in self.points)
         return Sweep(tuple({repr(point): point for point in points}.values()))
 
 
@@ -118,7 +120,6 @@ def grid(values: Mapping[str, Iterable[Any]]) -> Sweep:
 
 def variants(named: Mapping[str, Mapping[str, Any]]) -> Sweep:
     """Returns a trial for each named set of changes. One with none is the report's baseline."""
-    _check_count(len(named))
     return Sweep(tuple(Point(dict(x), {VARIANT: str(name)}) for name, x in named.items()))
 
 

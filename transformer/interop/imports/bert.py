@@ -10,11 +10,7 @@ from transformer.data.labels import labels_of
 from transformer.errors import require
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family, activation
-from transformer.interop.names import (
-    attention,
-    linears,
-    norm,
-)
+from transformer.interop.names import attention, linears, norm
 
 LAYER, HEAD = "encoder.layer.{}", "cls.predictions"
 WORDS = "embeddings.word_embeddings.weight"
@@ -119,11 +115,8 @@ FAMILY = Family(
             *("self.query", "self.key", "self.value", "output.dense"),
         ),
         **norm("encoder/layers/self_attention_norm", f"{LAYER}.attention.output.LayerNorm"),
-        **linears(
-            "encoder/layers/feed_forward",
-            w1=f"{LAYER}.intermediate.dense",
-            w2=f"{LAYER}.output.dense",
-        ),
+        **linears("encoder/layers/feed_forward", w1=f"{LAYER}.intermediate.dense"),
+        **linears("encoder/layers/feed_forward", w2=f"{LAYER}.output.dense"),
         **norm("encoder/layers/feed_forward_norm", f"{LAYER}.output.LayerNorm"),
         **linears("prediction", w=f"{HEAD}.transform.dense"),
         **norm("prediction/norm", f"{HEAD}.transform.LayerNorm"),

@@ -8,11 +8,7 @@ from ml_collections import ConfigDict
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family, activation
 from transformer.interop.imports.generation import end_ids, token_id
-from transformer.interop.names import (
-    attention,
-    linears,
-    norm,
-)
+from transformer.interop.names import attention, linears, norm
 
 
 def _fields(checkpoint: Checkpoint, requested: ConfigDict) -> dict[str, Any]:

@@ -10,10 +10,7 @@ from transformer.errors import require
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family, activation
 from transformer.interop.imports.generation import translation_ids
-from transformer.interop.names import (
-    BART_FIELDS,
-    BART_STACKS,
-)
+from transformer.interop.names import BART_FIELDS, BART_STACKS
 from transformer.models.positions import sinusoids
 
 TARGET = "decoder.embed_tokens.weight|shared.weight"

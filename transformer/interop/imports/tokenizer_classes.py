@@ -4,17 +4,16 @@ A class with a name takes only its pieces from tokenizer.json. Its settings deci
 """
 
 import base64
-import dataclasses
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
-from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from transformer.errors import require
 from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.interop.imports.tokenizer_settings import TokenizerSettings
+from transformer.interop.imports.tokenizer_settings import FLAGS, TokenizerSettings
 
 DEFINITION = "tokenizer.json"
 GPT2 = dict.fromkeys(("bos", "eos", "unk"), "<|endoftext|>")
@@ -93,7 +92,7 @@ def t5(checkpoint: Checkpoint, settings: TokenizerSettings) -> BuiltTokenizer:
 
 def marian(checkpoint: Checkpoint, settings: TokenizerSettings) -> BuiltTokenizer:
     _paths(checkpoint, "vocab.json", "source.spm", "target.spm")
-    added = settings.added(SENTENCEPIECE, [])
+    added = settings.added(SENTENCEPIECE)
     unusual = [name for name in ("separate_vocabs", "sp_model_kwargs") if settings.values.get(name)]
     unusual += [f"single_word for {token.content}" for token in added if token.single_word]
     require(
@@ -107,7 +106,7 @@ def marian(checkpoint: Checkpoint, settings: TokenizerSettings) -> BuiltTokenize
     pieces = {i: piece for piece, i in ids.items()}
     saved: dict[str, Any] = {
         "pieces": [pieces.get(i, "") for i in range(max(pieces) + 1)],
-        "added_tokens": [dataclasses.asdict(token) for token in added],
+        "added_tokens": [{x: getattr(token, x) for x in ("content", *FLAGS)} for token in added],
     }
     for side in "source", "target":
         saved[side] = base64.b64encode(checkpoint.read(f"{side}.spm")).decode()
@@ -150,11 +149,10 @@ def _finished(
     tokenizer: Tokenizer,
     settings: TokenizerSettings,
     defaults: dict[str, str],
-    extra: list[str] | None = None,
+    extra: Sequence[str] = (),
 ) -> BuiltTokenizer:
     """Adds the added tokens, and finds what the tokenizer puts around a text."""
-    added = settings.added(defaults, extra or [])
-    tokenizer.add_tokens([AddedToken(**dataclasses.asdict(token)) for token in added])
+    tokenizer.add_tokens(settings.added(defaults, extra))
     tokenizer.no_padding()
     tokenizer.no_truncation()
     known = tokenizer.get_vocab()

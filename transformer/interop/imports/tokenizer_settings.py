@@ -1,7 +1,10 @@
 """A tokenizer's settings and added tokens, gathered from its files as transformers 5 does it."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
+
+from tokenizers import AddedToken
 
 from transformer.interop.imports.checkpoint import Checkpoint
 
@@ -11,28 +14,9 @@ EXTRA, OLDER_EXTRA = "extra_special_tokens", "additional_special_tokens"
 
 
 @dataclasses.dataclass
-class Token:
-    """A token that is found in the text before the rest is split, as `tokenizers.AddedToken`."""
-
-    content: str
-    single_word: bool = False
-    lstrip: bool = False
-    rstrip: bool = False
-    normalized: bool = False
-    special: bool = True
-
-    @classmethod
-    def of(cls, saved: str | dict[str, Any], **changes: bool) -> "Token":
-        if isinstance(saved, str):
-            return cls(saved)
-        flags = {"special": False} | {x: saved[x] for x in FLAGS if x in saved} | changes
-        return cls(saved["content"], **{"normalized": not flags["special"]} | flags)
-
-
-@dataclasses.dataclass
 class TokenizerSettings:
     values: dict[str, Any]  # tokenizer_config.json, with special_tokens_map.json where it counts.
-    numbered: dict[int, Token]  # The added tokens whose ids the files state.
+    numbered: dict[int, AddedToken]  # The added tokens whose ids the files state.
 
     @classmethod
     def read(cls, checkpoint: Checkpoint) -> "TokenizerSettings":
@@ -41,7 +25,7 @@ class TokenizerSettings:
             values[EXTRA] = values.pop(OLDER_EXTRA)
         if "added_tokens_decoder" in values:  # It replaces the three older places.
             listed = values["added_tokens_decoder"].items()
-            return cls(values, {int(i): Token.of(token) for i, token in listed})
+            return cls(values, {int(i): _token(token) for i, token in listed})
         for name, value in checkpoint.optional_json("special_tokens_map.json").items():
             if name == EXTRA and isinstance(value, list):
                 value = [*(values.get(EXTRA) or ()), *value]
@@ -51,22 +35,21 @@ class TokenizerSettings:
         settings = cls(values, {})
         special = {x.content for x in (*settings.named({}).values(), *_tokens(values.get(EXTRA)))}
         for content, i in checkpoint.optional_json("added_tokens.json").items():
-            is_special = content in special
-            settings.numbered[i] = Token(content, normalized=not is_special, special=is_special)
+            settings.numbered[i] = _token({"content": content, "special": content in special})
         for token in checkpoint.optional_json("tokenizer.json").get("added_tokens", ()):
-            settings.numbered[token["id"]] = Token.of(token)
+            settings.numbered[token["id"]] = _token(token)
         return settings
 
-    def named(self, defaults: dict[str, str]) -> dict[str, Token]:
+    def named(self, defaults: dict[str, str]) -> dict[str, AddedToken]:
         """Returns the special tokens by role, such as "eos". `defaults` are those of the class."""
         values = {f"{role}_token": defaults.get(role) for role in ROLES} | self.values
         return {
-            name.removesuffix("_token"): Token.of(value, special=True)
+            name.removesuffix("_token"): _token(value, special=True)
             for name, value in values.items()
             if name.endswith("_token") and isinstance(value, str | dict)
         }
 
-    def added(self, defaults: dict[str, str], extra: list[str]) -> list[Token]:
+    def added(self, defaults: dict[str, str], extra: Sequence[str] = ()) -> list[AddedToken]:
         """Returns all added tokens, in the order in which new ones get their ids.
 
         `extra` are the further special tokens of the class, which a list in the files replaces.
@@ -80,6 +63,14 @@ class TokenizerSettings:
         return [token for token in tokens.values() if token.content]
 
 
-def _tokens(listed: list[Any] | dict[str, Any] | None) -> list[Token]:
+def _token(saved: str | dict[str, Any], **changes: bool) -> AddedToken:
+    """Returns the token for an entry in the files. One given as a bare string is special."""
+    if isinstance(saved, str):
+        return AddedToken(saved, normalized=False, special=True)
+    flags = {"special": False} | {x: saved[x] for x in FLAGS if x in saved} | changes
+    return AddedToken(saved["content"], **{"normalized": not flags["special"]} | flags)
+
+
+def _tokens(listed: list[Any] | dict[str, Any] | None) -> list[AddedToken]:
     saved = listed.values() if isinstance(listed, dict) else listed or ()
-    return [Token.of(token, special=True) for token in saved]
+    return [_token(token, special=True) for token in saved]
