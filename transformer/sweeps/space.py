@@ -10,8 +10,9 @@ from typing import Any, ClassVar
 
 from ml_collections import ConfigDict
 
-from transformer.config import default_config, differences, flatten, load_config
+from transformer.config import differences, load_config
 from transformer.errors import UserError, require
+from transformer.plugins import FIELDS, load_installed
 
 VARIANT = "variant"
 MAX_TRIALS = 10_000
@@ -176,5 +177,5 @@ def _listed(field: str, values: Any) -> list[Any]:
 
 
 def is_whole(field: str) -> bool:
-    config, (group, _, leaf) = default_config(), field.rpartition(".")
-    return field in flatten(config) and (config[group] if group else config).get_type(leaf) is int
+    load_installed()
+    return field in FIELDS and FIELDS[field].kind is int

@@ -1,21 +1,21 @@
 """Finds the architecture in transformers that computes the same function as a model."""
 
-import dataclasses
 import math
 import re
 from typing import Any
 
 import jax
 import numpy as np
-from flax import linen as nn
 from flax.traverse_util import flatten_dict
 
 from transformer.errors import require
 from transformer.interop import names
 from transformer.interop.exports.weights import Params, longest_output, torch_layout
 from transformer.models.config import ModelConfig
-from transformer.tasks.next_token import NextToken
+from transformer.models.weights import ParameterSpec
+from transformer.plugins import TASKS
 from transformer.tasks.translation.predictor import Translator
+from transformer.training.parameters import specs_of
 
 Settings = dict[str, Any]
 Tensors = dict[str, np.ndarray]
@@ -42,7 +42,7 @@ def convert(translator: Translator) -> tuple[Settings, Tensors]:
         return _t5(params, c)
     if c.positions == "sinusoidal":
         params = _sines_first(params, translator)
-        c = dataclasses.replace(c, positions="sinusoidal_halves")
+        c = c.replace(positions="sinusoidal_halves")
     return _bart(params, c, longest_output(translator))
 
 
@@ -62,11 +62,10 @@ def _sines_first(params: Params, translator: Translator) -> Params:
     A stored table would not do: Marian makes its own afresh whenever it is saved and loaded.
     """
     order = np.arange(translator.model.config.d_model).reshape(-1, 2).T.ravel()
-    init = NextToken(translator.model, translator.vocabulary.bos_id).init
-    specs = nn.get_partition_spec(jax.eval_shape(init, jax.random.key(0)))
+    specs = specs_of(TASKS["translation"].objective(translator.config, translator.vocabulary))
 
-    def reordered(x: np.ndarray, axes: Any) -> np.ndarray:
-        return x.take(order, tuple(axes).index("embed")) if "embed" in axes else x
+    def reordered(x: np.ndarray, spec: ParameterSpec) -> np.ndarray:
+        return x.take(order, spec.names.index("embed")) if "embed" in spec.names else x
 
     return jax.tree.map(reordered, jax.device_get(params), specs)
 

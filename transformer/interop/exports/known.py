@@ -13,6 +13,7 @@ from transformer.tasks.translation.predictor import Translator
 
 # Both exporters express these values of each choice, or refuse them by name.
 CHOICES = {
+    "layer": ("standard",),
     "norm": ("post", "pre"),
     "norm_kind": ("layer", "rms"),
     "positions": ("sinusoidal", "sinusoidal_halves", "learned", "rotary", "relative"),

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from transformer.errors import require
 from transformer.interop import names
 from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.training.layout import Axes
+from transformer.models.weights import ParameterSpec
 
 ACTIVATIONS = {theirs: ours for ours, theirs in names.ACTIVATIONS.items()}
 ACTIVATIONS |= {"gelu_pytorch_tanh": "gelu_tanh", "silu": "swish"}
@@ -38,11 +38,11 @@ class Family:
         fields = {ours: checkpoint.setting(theirs) for ours, theirs in copied.items()}
         return fields | self.fields(checkpoint, requested)
 
-    def read_weights(self, checkpoint: Checkpoint, axes: Any) -> Any:
-        """Returns a parameter for each `Axes` of the tree, so that none can be forgotten."""
+    def read_weights(self, checkpoint: Checkpoint, specs: Any) -> Any:
+        """Returns a parameter for each spec of the tree, so that none can be forgotten."""
         self.convert(checkpoint)
 
-        def one(name: str, shape: tuple[int, ...], is_matrix: bool) -> np.ndarray:
+        def one(name: str, shape: tuple[int, ...], role: str) -> np.ndarray:
             tensor = checkpoint.tensor(name)
             require(
                 tensor.size == np.prod(shape),
@@ -50,16 +50,16 @@ class Family:
                 "config.json. Save the model again.",
             )
             # PyTorch keeps a linear layer as [outputs, inputs].
-            return np.ascontiguousarray(tensor.T if is_matrix else tensor).reshape(shape)
+            return np.ascontiguousarray(tensor.T if role == "matrix" else tensor).reshape(shape)
 
-        def read(path: tuple[Any, ...], axes: Axes) -> np.ndarray:
+        def read(path: tuple[Any, ...], spec: ParameterSpec) -> np.ndarray:
             name = self.weights[jax.tree_util.keystr(path, simple=True, separator="/")]
-            if axes.names[0] != "layer":
-                return one(name, axes.shape, axes.is_matrix)
-            layers, *shape = axes.shape
-            return np.stack([one(name.format(i), (*shape,), axes.is_matrix) for i in range(layers)])
+            if spec.names[0] != "layer":
+                return one(name, spec.shape, spec.role)
+            layers = range(spec.shape[0])
+            return np.stack([one(name.format(i), spec.shape[1:], spec.role) for i in layers])
 
-        return jax.tree.map_with_path(read, axes)
+        return jax.tree.map_with_path(read, specs)
 
 
 def activation(checkpoint: Checkpoint, setting: str) -> str:
