@@ -16,7 +16,9 @@ from flax import linen as nn
 
 import transformer
 from tests.support import random_params, sentences, small_config, spawn
+from transformer import plugins
 from transformer.config import with_changes
+from transformer.config.field import Field
 from transformer.data.profile import CorpusProfile
 from transformer.data.text.packing import pad
 from transformer.data.text.preparation import RULES, Preparation, apply_rules
@@ -303,6 +305,7 @@ UNKNOWN = {
     "model.norm=sandwich": lambda ours: with_field(ours, "norm", "sandwich"),
     "model.norm_kind=scale": lambda ours: with_field(ours, "norm_kind", "scale"),
     "model.activation=mish": lambda ours: with_field(ours, "activation", "mish"),
+    "model.layer=experts": lambda ours: with_field(ours, "layer", "experts"),
     "model.window=16": lambda ours: with_field(ours, "window", 16),
     "not the Universal": lambda ours: with_model(ours, "Universal"),
     "weight encoder/gate": lambda ours: ours.params["encoder"].update(gate=np.ones(1)),
@@ -319,6 +322,26 @@ def test_what_the_exporters_do_not_know_is_refused(
     with pytest.raises(UserError, match=message):
         export(ours, tmp_path)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_plugins_field_is_refused_only_once_it_is_changed(translator, tmp_path, monkeypatch):
+    entry = plugins.Entry(Field(4), plugins.Plugin("experts", None), ())
+    monkeypatch.setitem(plugins.FIELDS.entries, "model.experts", entry)
+    ours = dataclasses.replace(translator, config=with_changes(translator.config, {}))
+    with_field(ours, "experts", 4)
+    export_huggingface(ours, tmp_path / "unused")
+    assert (tmp_path / "unused" / "model.safetensors").is_file()
+    with_field(ours, "experts", 8)
+    with pytest.raises(UserError, match=r"model\.experts=8"):
+        export_huggingface(ours, tmp_path / "used")
+
+
+def test_weights_that_were_frozen_are_exported_like_any_others(translator, tmp_path):
+    config = with_changes(translator.config, {"train.freeze": "embeddings"})
+    export_huggingface(dataclasses.replace(translator, config=config), tmp_path / "frozen")
+    export_huggingface(translator, tmp_path / "plain")
+    frozen, plain = (tmp_path / name / "model.safetensors" for name in ("frozen", "plain"))
+    assert frozen.read_bytes() == plain.read_bytes()
 
 
 @pytest.mark.parametrize("renames", [0, 1, 3])

@@ -29,6 +29,8 @@ from transformer.runtime import prepare_runtime
 from transformer.tasks.evaluator import HostMap, on_one_host
 from transformer.tasks.objective import Fitted
 from transformer.training import capacity, failures, hosts, snapshots, warm_start
+from transformer.training.coordination import fail_together, wait_for_all
+from transformer.training.host_checks import require_same_data, require_shared
 from transformer.training.loader import BatchLoader
 from transformer.training.memory import micro_batch_tokens
 from transformer.training.mesh import make_mesh, sharding
@@ -56,13 +58,13 @@ def train_and_evaluate(
     )
     folder = RunFolder(local_path(workdir))
     prepare_runtime()
-    with hosts.together():
+    with fail_together():
         _train(config, folder, on_metrics)
     return (read_metrics(folder.metrics_path) or [{}])[-1]
 
 
 def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener | None) -> None:
-    hosts.require_shared(folder.path)
+    require_shared(folder.path)
     config = resolved(asked, folder)
     warm_start.warn_of_replaced(asked, config)
     mesh, task = make_mesh(config.mesh), TASKS[config.task]
@@ -74,7 +76,7 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener | None) ->
         data = task.checked_data(config, warm_start.given_assets(config, folder))
         objective = task.objective(config, data.assets)
         signature = weights_signature(config, data.assets)
-        hosts.require_same_data(data.hashes, signature["vocabulary"])
+        require_same_data(data.hashes, signature["vocabulary"])
         if has_steps and not isinstance(objective, Fitted):  # Now the vocabulary counts too.
             specs = trainer_for(objective, OptimizerSpec.of(config), mesh).specs
             capacity.require_room(config, mesh, specs)
@@ -82,7 +84,7 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener | None) ->
             held.enter_context(folder.locked())
             folder.check(config, data.hashes)
             folder.checkpoints.recover()
-        hosts.wait_for_all("opened")
+        wait_for_all("opened")
         if step := max(folder.checkpoints.steps(), default=0):
             folder.check_signature(step, signature)
         if step == config.train.steps:
@@ -97,7 +99,7 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener | None) ->
             dev, _ = _dev_scores(config, data, params, on_one_host)
             record, metrics = _data_record(data), _prefixed("dev", dev)
             write_finished_run(folder, config, data.assets, params, record, metrics, data.corpus)
-        hosts.wait_for_all("finished")
+        wait_for_all("finished")
 
 
 class Training:

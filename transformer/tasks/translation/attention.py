@@ -15,7 +15,7 @@ from transformer.data.text.packing import pad
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.decoding.shapes import length_for
 from transformer.devices import matmul_precision
-from transformer.display.attention import Heads
+from transformer.display.heads import Heads
 
 BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 
