@@ -7,7 +7,6 @@ import time
 import jax
 import pytest
 from flax import linen as nn
-from transformer.config.tasks import TASKS
 
 from tests.support import loss_of, small_config
 from transformer import UserError
