@@ -221,7 +221,7 @@ def test_an_imported_vocabulary_goes_with_the_model(
         export_huggingface(translator, tmp_path / "own")
         saved["tokenizer"] = json.loads((tmp_path / "own" / "tokenizer.json").read_bytes())
     vocabulary = Imported(json.dumps(saved).encode())
-    export(dataclasses.replace(translator, vocabulary=vocabulary), tmp_path / "export")
+    export(dataclasses.replace(translator, assets=vocabulary), tmp_path / "export")
     assert readme_translate(tmp_path / "export")(sources, beam_size=1) == expected
 
 
@@ -327,13 +327,16 @@ def test_what_the_exporters_do_not_know_is_refused(
 def test_a_plugins_field_is_refused_only_once_it_is_changed(translator, tmp_path, monkeypatch):
     entry = plugins.Entry(Field(4), plugins.Plugin("experts", None), ())
     monkeypatch.setitem(plugins.FIELDS.entries, "model.experts", entry)
-    ours = dataclasses.replace(translator, config=with_changes(translator.config, {}))
-    with_field(ours, "experts", 4)
-    export_huggingface(ours, tmp_path / "unused")
+
+    def with_experts(count):
+        ours = dataclasses.replace(translator, config=with_changes(translator.config, {}))
+        with_field(ours, "experts", count)
+        return ours
+
+    export_huggingface(with_experts(4), tmp_path / "unused")
     assert (tmp_path / "unused" / "model.safetensors").is_file()
-    with_field(ours, "experts", 8)
     with pytest.raises(UserError, match=r"model\.experts=8"):
-        export_huggingface(ours, tmp_path / "used")
+        export_huggingface(with_experts(8), tmp_path / "used")
 
 
 def test_weights_that_were_frozen_are_exported_like_any_others(translator, tmp_path):

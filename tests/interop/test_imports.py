@@ -193,7 +193,7 @@ def test_a_pair_of_texts_gives_the_logits_of_transformers(saved, tmp_path):
 
 def test_a_task_with_no_token_types_starts_with_the_first_in_its_positions(saved, tmp_path):
     folder, theirs, _ = saved("bert")
-    parent = imported(folder, tmp_path / "run")
+    imported(folder, tmp_path / "run")
     config = resolved(
         small_config(
             task="language_model",
@@ -202,7 +202,7 @@ def test_a_task_with_no_token_types_starts_with_the_first_in_its_positions(saved
         )
     )
     fresh = {"decoder": {"positions": np.zeros((64, 16))}}
-    found = inherited_weights(config, parent.vocabulary, fresh)[0]["decoder"]["positions"]
+    found = inherited_weights(config, fresh)[0]["decoder"]["positions"]
     tables = theirs.bert.embeddings
     wanted = tables.position_embeddings.weight + tables.token_type_embeddings.weight[0]
     np.testing.assert_allclose(found, wanted.detach(), atol=1e-6)
@@ -354,7 +354,7 @@ def test_text_that_t5_cannot_spell_is_named_or_refused(saved, tmp_path, capfd):
 
 def test_the_default_prefix_of_t5_is_handed_on_only_to_translations(copy_of, tmp_path, capfd):
     edit_config(folder := copy_of("t5"), **T5_TASKS)
-    parent = imported(folder, tmp_path / "run")
+    imported(folder, tmp_path / "run")
     for language, lines in ("en", ENGLISH), ("de", GERMAN):
         (tmp_path / f"train.{language}").write_text("\n".join(lines))
     table = write_table(tmp_path / "a.tsv", [("Say no.", "no")], ("input", "output"))
@@ -363,7 +363,7 @@ def test_the_default_prefix_of_t5_is_handed_on_only_to_translations(copy_of, tmp
         fields = {"train.init_from": str(tmp_path / "run"), "data.train": str(files)} | changes
         config = resolved(with_changes(default_config(), fields))
         capfd.readouterr()
-        inherited_weights(config, parent.vocabulary, {})
+        inherited_weights(config, {})
         return config.data.source_prefix, "Sources get no prefix" in capfd.readouterr().err
 
     assert prefix(tmp_path / "train") == (TO_GERMAN, False)

@@ -39,9 +39,8 @@ def read_inputs(
     if told:  # Then it names no label or target, as the saved one does.
         data.columns = None
     wanted = "both texts" if data.text_pairs else "the text"
-    columns = dataclasses.replace(records.columns(data), chosen=data.columns).without_answers(
-        wanted
-    )
+    columns = dataclasses.replace(records.columns(data), chosen=data.columns)
+    columns = columns.without_answers(wanted)
     if told:
         columns = dataclasses.replace(columns, chosen=told, insists=True)
 
