@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -35,6 +35,9 @@ class RunningText(Records):
 
     def by_field(self, example: str) -> dict[str, str]:
         return {"text": example}
+
+    def text_sides(self, examples: Iterable[str]) -> Iterable[tuple[str]]:
+        return zip(examples)
 
     def columns(self, data: ConfigDict) -> Columns:
         return dataclasses.replace(super().columns(data), wanted="the text", layouts=TEXT_HEADINGS)

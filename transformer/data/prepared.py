@@ -44,9 +44,7 @@ def packed_texts(
 ) -> tuple[PackedRows, list[Loss]]:
     """Returns rows with a side for each text field. The prefix goes before the first side."""
     length = config.data.max_length
-    records, texts = train.records, train.examples("Tokenising")
-    if len(records.text_fields) < len(records.fields):
-        texts = (tuple(records.texts(example).values()) for example in texts)
+    texts = train.records.text_sides(train.examples("Tokenising"))
     if prefix:
         texts = ((prefix + first, *rest) for first, *rest in texts)
     sides = cached_tokens([train.key, prefix], texts, vocabulary, vocabulary.eos_id)

@@ -1,7 +1,6 @@
 """The files of one split, which can be read any number of times."""
 
 import dataclasses
-import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -45,7 +44,8 @@ class RecordFiles:
             rows = read(part) if read else self.table(part[0]).examples
             first = next(rows, ())
             require(bool(first), f"{part[0]} is empty. Give a file with text in it.")
-            yield from itertools.chain([first], rows)
+            yield first
+            yield from rows
 
     def described(self) -> str:
         """Returns the files' names for the log, with the columns that are read from the first."""

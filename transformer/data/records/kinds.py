@@ -76,6 +76,12 @@ class Records:
         values = self.by_field(example)
         return {name: values[name] for name in self.text_fields if name in values}
 
+    def text_sides(self, examples: Iterable[Any]) -> Iterable[Sequence[str]]:
+        """Returns the texts of each example, for tokenising."""
+        if len(self.text_fields) == len(self.fields):
+            return examples
+        return (tuple(self.texts(example).values()) for example in examples)
+
     def for_log(self, data: ConfigDict, example: Any) -> dict[str, str]:
         """Returns the fields of a training example as the model is given them."""
         return self.by_field(example)
@@ -124,7 +130,7 @@ class Records:
 
         def with_keys(example: Any) -> tuple[str, ...]:
             is_whole.append(self._is_whole(example))
-            values = (text for name, text in self.by_field(example).items() if name in key)
+            values = [text for name, text in self.by_field(example).items() if name in key]
             return "\n".join(values), "\n".join(example), *example
 
         examples = with_progress(self.for_training(files), f"Reading {self.noun}")
@@ -165,7 +171,8 @@ class Records:
         return ScoredSet(examples, holdout.hash_of(examples), as_read, share, [gaps])
 
     def _is_whole(self, example: Any) -> bool:
-        return all(text or name in self.optional for name, text in self.by_field(example).items())
+        gaps = () if all(example) else [k for k, x in self.by_field(example).items() if not x]
+        return set(gaps) <= set(self.optional)
 
     def _loss_to_gaps(self, where: object, whole: int, total: int) -> Loss:
         what, remedy = self.gap

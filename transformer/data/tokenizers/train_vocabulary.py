@@ -38,7 +38,7 @@ def learn_vocabulary(data: ConfigDict, train: TrainingSet) -> Vocabulary:
         if unit == "bpe":
             sampled = np.random.RandomState(0).permutation(train.size) < SAMPLE
             examples = itertools.compress(examples, sampled.tobytes())
-        lines = (text for one in examples for text in train.records.texts(one).values())
+        lines = itertools.chain.from_iterable(train.records.text_sides(examples))
         if unit == "bpe":
             learnt = subwords.train_subwords(_parts(lines, max(1, SAMPLE // train.size)), size)
         else:
