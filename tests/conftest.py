@@ -9,8 +9,11 @@ import filelock
 import hypothesis
 import pytest
 
+from tests import shapes
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
+shapes.check_on_import("transformer.models", "transformer.ops")
 
 
 def pytest_configure(config):
