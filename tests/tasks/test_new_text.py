@@ -204,12 +204,12 @@ def test_a_test_set_that_would_be_drawn_again_is_refused(tmp_path):
     config = small_config(data__corpus="tatoeba", data__dir=str(tmp_path), data__dev_size=5)
     transformer.train_and_evaluate(config, tmp_path / "run")
     folder = RunFolder.open(tmp_path / "run")
-    assert without_weights(folder).check("test")["train_overlap"] == 0
+    assert without_weights(folder).evaluator("test").read()[1]["train_overlap"] == 0
     with pytest.raises(UserError, match="test set is no longer the one"):
-        without_weights(folder, {"data.dev_size": 10}).check("test")
+        without_weights(folder, {"data.dev_size": 10}).evaluator("test").read()
     write(tmp_path / "tatoeba/cmn.txt", rows[20:])
     with pytest.raises(UserError, match="test set is no longer the one"):
-        without_weights(folder).check("test")
+        without_weights(folder).evaluator("test").read()
 
 
 def test_a_language_model_prepares_its_text_and_counts_what_it_lacks(tmp_path):
