@@ -148,23 +148,20 @@ class Search:
         keys = jax.vmap(_key)(state.requests.seeds, state.requests.drawn + state.length)
         candidates = self.strategy.propose(state.beams.log_probs, log_probs, keys)
 
-        is_next = jnp.arange(state.steps) == state.length[:, None, None]
-        written = jax.tree.map(
-            lambda new, old: jnp.where(is_next, new[..., None], old),
-            Written(candidates.tokens, candidates.token_log_probs),
-            _pick(state.beams.written, candidates.parents),
-        )
         ends = _is_among(candidates.tokens, self.stepper.stop_ids) | at_limit
-        ended = self._ended(state, candidates, written, ends)
+        ended = self._ended(state, candidates, ends)
 
         going = jnp.where(ends, -jnp.inf, candidates.log_probs)
         log_probs, best = lax.top_k(going, self.strategy.beams)
-        written, last, parents = _pick((written, candidates.tokens, candidates.parents), best)
+        chosen = _pick(candidates, best)
+        ancestors = _pick(step.visible, chosen.parents)
         # A log-probability only falls, so a beam's best hope is to keep it to the limit.
         solved = ~(self.score(log_probs, state.requests.limit).max(1) > ended.scores[:, -1])
         return state._replace(
             caches=caches,
-            beams=Beams(written, log_probs, last, parents, _pick(step.visible, parents)),
+            beams=Beams(
+                _extended(state, chosen), log_probs, chosen.tokens, chosen.parents, ancestors
+            ),
             ended=ended,
             length=state.length + ~state.idle,
             solved=jnp.where(state.idle, state.solved, solved),
@@ -178,14 +175,24 @@ class Search:
         stops = _is_among(ids, self.stepper.stop_ids)
         return jnp.where(stops, (length > 0) | at_limit, writable & ~at_limit)
 
-    def _ended(
-        self, state: SearchState, candidates: Candidates, written: Written, ends: Array
-    ) -> Ended:
+    def _ended(self, state: SearchState, candidates: Candidates, ends: Array) -> Ended:
         ends &= ~state.idle[:, None] & (jnp.arange(ends.shape[1]) < self.strategy.beams)
         scores = jnp.where(ends, self.score(candidates.log_probs, state.length + 1), -jnp.inf)
-        new = Ended(written, candidates.log_probs, scores)
+        scores, best = lax.top_k(scores, self.strategy.results)
+        chosen = _pick(candidates, best)
+        new = Ended(_extended(state, chosen), chosen.log_probs, scores)
         both = jax.tree.map(lambda *arrays: jnp.concatenate(arrays, 1), state.ended, new)
         return _pick(both, lax.top_k(both.scores, self.strategy.results)[1])
+
+
+def _extended(state: SearchState, chosen: Candidates) -> Written:
+    """Returns what each candidate's parent has written, with the candidate's token after it."""
+    is_next = jnp.arange(state.steps) == state.length[:, None, None]
+    return jax.tree.map(
+        lambda new, old: jnp.where(is_next, new[..., None], old),
+        Written(chosen.tokens, chosen.token_log_probs),
+        _pick(state.beams.written, chosen.parents),
+    )
 
 
 def _decode_step(state: SearchState, clock: Array, ring_start: int) -> DecodeStep:
