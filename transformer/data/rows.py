@@ -38,11 +38,11 @@ class Rows(Protocol):
     def __len__(self) -> int: ...
 
     def take(self, indices: Int[np.ndarray, " rows"]) -> Any:
-        """A tree of arrays with a row for each index. Index -1 gives a row of padding."""
+        """Returns a tree of arrays with a row for each index. Index -1 gives a row of padding."""
 
 
 def rows_of_step(total: int, size: int, seed: int, step: int) -> Int[np.ndarray, " size"]:
-    """The rows in the batch of a step, counted from 0. Every epoch is a new shuffle of them all."""
+    """Returns the rows of a step's batch. Steps count from 0, and each epoch is a new shuffle."""
     epochs, places = np.divmod(np.arange(step * size, (step + 1) * size), total)
     shuffled = (_shuffle(total, seed, int(e))[places[epochs == e]] for e in np.unique(epochs))
     return np.concatenate(list(shuffled))

@@ -37,14 +37,13 @@ UNITS = (
 Phrase = Callable[[babel.Locale], str]
 
 
-def files(root: Path, split: str, languages: tuple[str, str]) -> list[Path]:
+def files(root: Path, split: str) -> Path:
     key = babel.__version__, LINES, PHRASES, PHRASES_A_LINE, CURRENCIES, PERIODS, UNITS
-    folder = cached("phrases", key, _write)
-    return [folder / f"{split}.{language}" for language in languages]
+    return cached("phrases", key, _write) / split
 
 
 def _write(folder: Path) -> None:
-    """No phrase is in two splits, let alone a line."""
+    """Writes both sides of every split. No phrase is in two splits, let alone a line."""
     rng = random.Random(0)
     locales = [babel.Locale(language) for language in LANGUAGES]
     seen: dict[str, tuple[str, ...]] = {}

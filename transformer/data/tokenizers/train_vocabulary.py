@@ -1,7 +1,7 @@
 """Learning the vocabulary that `data.tokenizer` names, once for each text and size."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import sentencepiece
 from ml_collections import ConfigDict
 
 from transformer.console import log
+from transformer.data.splits import TrainingSet
 from transformer.data.store import cached
 from transformer.data.tokenizers import subwords, symbols
 from transformer.data.tokenizers.vocabulary import Vocabulary, load_vocabulary
@@ -26,35 +27,35 @@ def check_settings(data: ConfigDict) -> None:
     (subwords if data.tokenizer == "bpe" else symbols).check_size(data.vocab_size)
 
 
-def learn_vocabulary(
-    data: ConfigDict, examples: Callable[[], Iterable[Sequence[str]]], count: int, text_hash: str
-) -> Vocabulary:
-    """`examples()` reads the `count` examples, each some lines, unless the cache has the result."""
-    check_settings(data)
+def learn_vocabulary(data: ConfigDict, train: TrainingSet) -> Vocabulary:
+    """Returns the vocabulary of the training texts, which are read unless the cache has it."""
     unit, size = data.tokenizer, data.vocab_size
 
     def write(folder: Path) -> None:
         log.info("Learning the vocabulary.")
         learnt: Vocabulary
+        examples = train.examples("Sampling")
         if unit == "bpe":
-            sampled = np.random.RandomState(0).permutation(count) < SAMPLE
-            chosen = itertools.compress(examples(), sampled.tobytes())
-            parts = _parts(itertools.chain.from_iterable(chosen), max(1, SAMPLE // count))
-            learnt = subwords.train_subwords(parts, size)
+            sampled = np.random.RandomState(0).permutation(train.size) < SAMPLE
+            examples = itertools.compress(examples, sampled.tobytes())
+        lines = (text for one in examples for text in train.records.texts(one).values())
+        if unit == "bpe":
+            learnt = subwords.train_subwords(_parts(lines, max(1, SAMPLE // train.size)), size)
         else:
-            learnt = symbols.count_symbols(itertools.chain.from_iterable(examples()), unit, size)
+            learnt = symbols.count_symbols(lines, unit, size)
         for name, content in learnt.files().items():
             (folder / name).write_bytes(content)
 
-    key = text_hash, unit, size, SAMPLE, sentencepiece.__version__
+    key = train.key, unit, size, SAMPLE, sentencepiece.__version__
     vocabulary = load_vocabulary(cached("vocabulary", key, write))
-    short = f", all that the text can fill of {size:,}" * (vocabulary.size < size and unit == "bpe")
+    is_short = vocabulary.size < size and unit == "bpe"
+    short = f", all that the text can fill of {size:,}" if is_short else ""
     log.info(f"Vocabulary: {vocabulary.size:,} pieces{short}.")
     return vocabulary
 
 
 def _parts(lines: Iterable[str], most: int) -> Iterator[str]:
-    """Only the start of a line is sampled, so a text of few and long ones is cut into more."""
+    """Cuts each line into at most `most` parts, since only the start of a line is sampled."""
     size = subwords.SAMPLED_CHARACTERS
     for line in lines:
         yield from (line[start : start + size] for start in range(0, len(line), size)[:most])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from transformer.data.tokenizers import subwords, symbols
+from transformer.data.tokenizers import imported, subwords, symbols
 from transformer.errors import UserError
 
 
@@ -17,30 +17,27 @@ class Vocabulary(Protocol):
     fingerprint: str  # A hash of the content.
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
-        """The ids of each line, with no special ids added. Our own kinds bring it to NFC."""
+        """Returns the ids of each line, with no special ids. Our own kinds bring it to NFC."""
 
     def decode(self, ids: Sequence[Sequence[int]]) -> list[str]: ...
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
-        """A label for each id."""
+        """Returns a label for each id."""
 
     def files(self) -> dict[str, bytes]:
-        """What a folder must hold, by name, for `load_vocabulary` to give this one back."""
+        """Returns the files, by name, from which `load_vocabulary` gives this one back."""
 
 
-def _imported(content: bytes) -> Vocabulary:
-    from transformer.data.tokenizers.imported import (
-        Imported,  # Only such runs pay for `tokenizers`.
-    )
-
-    return Imported(content)
+def target_encoder(vocabulary: Vocabulary) -> Callable[[Sequence[str]], list[list[int]]]:
+    """Returns `encode` for the target of a translation, which Marian splits unlike the source."""
+    return getattr(vocabulary, "encode_target", vocabulary.encode)
 
 
 # A file's name tells the kind. Each loader raises ValueError for damaged bytes.
 LOADERS: dict[str, Callable[[bytes], Vocabulary]] = {
     subwords.FILE: subwords.Subwords,
     symbols.FILE: symbols.Symbols,
-    "vocabulary.tokenizer.json": _imported,
+    imported.FILE: imported.Imported,
 }
 
 

@@ -1,4 +1,4 @@
-"""A Hugging Face checkpoint as a run folder. Each family of models is a table, in its own file."""
+"""Imports a Hugging Face checkpoint as a run folder. Each family of models has its own file."""
 
 import shlex
 from collections.abc import Mapping
@@ -46,7 +46,8 @@ def import_model(
 
     `overrides` sets fields that the weights leave open, such as "data.source_prefix".
     """
-    folder, overrides = RunFolder(local_path(run)), dict(overrides or {})
+    folder = RunFolder(local_path(run))
+    overrides = dict(overrides or {})
     _check_free(folder)
     _check_overrides(overrides)
     checkpoint = Checkpoint(str(source))
@@ -56,8 +57,8 @@ def import_model(
     config = _config(
         {"task": task} | fields | generation.search_fields(checkpoint, task), overrides
     )
-    axes = stack_layers(specs_of(TASKS[task].objective(config, vocabulary)), stacked_spec)
-    params = family.read_weights(checkpoint, axes)
+    specs = stack_layers(specs_of(TASKS[task].objective(config, vocabulary)), stacked_spec)
+    params = family.read_weights(checkpoint, specs)
     record = {"imported": checkpoint.origin, "headless": checkpoint.is_a(bert.HEADLESS)}
     with folder.locked():
         _check_free(folder)
@@ -65,7 +66,7 @@ def import_model(
         for leftover in folder.path.glob(f".*{PARTIAL}"):
             leftover.unlink()
         write_finished_run(folder, config, vocabulary, params, record)
-    log.info(f"{folder.path} is a {task} run of {count_parameters(axes):,} parameters.")
+    log.info(f"{folder.path} is a {task} run of {count_parameters(specs):,} parameters.")
     if record["headless"]:
         log.info(f"{checkpoint.name} has no head, so the run serves only for fine-tuning.")
     if prefix := config.data.source_prefix:
@@ -74,7 +75,7 @@ def import_model(
 
 
 def next_command(config: ConfigDict, run: Path) -> str:
-    """Something to try that needs no corpus."""
+    """Returns a command to try on the new run."""
     return TO_TRY[config.task].format(shlex.quote(str(run)))
 
 
@@ -112,7 +113,7 @@ def _check_overrides(overrides: dict[str, Any]) -> None:
 
 
 def _check_free(folder: RunFolder) -> None:
-    """What an import that was cut short leaves may be written over; nothing else may."""
+    """Refuses a folder that holds anything but the remains of an interrupted import."""
     path = folder.path
     if (path / "run.json").is_file():
         free = "imported" in folder.record() and not folder.is_used()
