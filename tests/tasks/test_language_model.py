@@ -6,7 +6,6 @@ import os
 import jax
 import numpy as np
 import pytest
-from transformer.training.layout import count_parameters
 
 import transformer
 from tests.support import random_params, small_config
