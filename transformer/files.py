@@ -32,7 +32,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def require_writable(path: Path) -> None:
+def require_writable(path: Path, *suffixes: str) -> None:
+    """Refuses a path at which no file can be written, or that has none of the suffixes given."""
+    is_known = not suffixes or path.suffix.lower() in suffixes
+    require(is_known, f"{path} must end in {' or '.join(suffixes)}.")
     require(path.parent.is_dir(), f"There is no folder {path.parent} to write {path} in.")
     require(not path.is_dir(), f"{path} is a folder. Name a file.")
 

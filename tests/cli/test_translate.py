@@ -106,4 +106,4 @@ def test_a_closed_pipe_is_a_quiet_exit(trained_run):
 def test_help_imports_no_jax():
     code = "from transformer.cli.main import _parser; import sys; _parser(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "transformer.cli.commands.train" in modules and "jax" not in modules
+    assert "transformer.cli.training" in modules and "jax" not in modules

@@ -61,14 +61,9 @@ class AttentionMaps:
 
     def save(self, path: str | Path) -> None:
         """Writes a picture or a page, as the file's extension says."""
-        check_output(path := local_path(path))
+        require_writable(path := local_path(path), ".png", ".html")
         with replacing(path) as file:
             if path.suffix.lower() == ".png":
                 self.figure().savefig(file, format="png", dpi="figure")
             else:
                 file.write(self.html().encode())
-
-
-def check_output(path: Path) -> None:
-    require(path.suffix.lower() in (".png", ".html"), f"{path} must end in .png or .html.")
-    require_writable(path)

@@ -1,5 +1,6 @@
 """Scores that are kept example by example, and the statistics that compare them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -15,6 +16,10 @@ class Metric(NamedTuple):
     def signed(self, score: float) -> float:
         """Returns the score, negated where lower is better."""
         return score if self.higher_is_better else -score
+
+    def between(self, interval: Sequence[float]) -> str:
+        """Returns an interval as text, such as "27.10 to 28.40"."""
+        return " to ".join(format(end, self.format) for end in interval)
 
 
 LOSS = Metric("loss", higher_is_better=False, has_interval=False)

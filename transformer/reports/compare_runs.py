@@ -26,8 +26,6 @@ from transformer.runs.folder import RunFolder
 from transformer.runs.metrics import read_metrics
 from transformer.runs.weights import split_run
 
-PICTURES = (".png", ".pdf", ".svg")
-
 
 @dataclasses.dataclass
 class Entry:
@@ -134,11 +132,6 @@ def differing_fields(comparison: Comparison) -> str:
             for name in rows[0].fields
         ]
     )
-
-
-def check_picture(path: Path) -> None:
-    require(path.suffix.lower() in PICTURES, f"{path} must end in one of {', '.join(PICTURES)}.")
-    require(path.parent.is_dir(), f"There is no folder {path.parent} to write {path} in.")
 
 
 def save_curves(comparison: Comparison, path: Path | None = None) -> Path | str | None:

@@ -223,7 +223,7 @@ class Comparison:
             metric = self.metrics[name]
             cells[metric.label] = mean_and_spread(metric, row.scores.get(name, []))
             if name == self.criterion and result["interval"]:
-                cells["95% interval"] = " to ".join(format(x, style) for x in result["interval"])
+                cells["95% interval"] = metric.between(result["interval"])
         for name, heading in SHARES.items():
             is_shown = result[name] or (name == "train_overlap" and result[name] is not None)
             cells[heading] = f"{result[name]:.1%}" if is_shown else None

@@ -1,6 +1,5 @@
 """Imports a Hugging Face checkpoint as a run folder. Each family of models has its own file."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -30,12 +29,6 @@ FAMILIES: dict[str, Family] = {
     "bert": bert.FAMILY,
     "t5": t5.FAMILY,
     "marian": marian.FAMILY,
-}
-TO_TRY = {
-    "translation": "transformer translate {}",
-    "language_model": 'transformer generate {} --prompt "Once upon a time"',
-    "masked_lm": "transformer train --config=sst2 --config.train.init_from={}",
-    "classification": "transformer classify {}",
 }
 
 
@@ -72,11 +65,6 @@ def import_model(
     if prefix := config.data.source_prefix:
         log.info(f'{prefix!r} goes before every source. --config.data.source_prefix="" clears it.')
     return config
-
-
-def next_command(config: ConfigDict, run: Path) -> str:
-    """Returns a command to try on the new run."""
-    return TO_TRY[config.task].format(shlex.quote(str(run)))
 
 
 def _recognise(checkpoint: Checkpoint) -> tuple[Family, str]:

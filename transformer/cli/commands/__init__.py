@@ -1,1 +1,0 @@
-"""One module a command, with a docstring, `add_arguments(parser)` and `run(args)`."""
