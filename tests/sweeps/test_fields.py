@@ -16,10 +16,9 @@ from transformer.config.usage import unread_fields
 from transformer.data.tokenizers.symbols import count_symbols
 from transformer.ops import DropoutRng
 from transformer.plugins import TASKS
-from transformer.sweeps import Adaptive, Uniform, draws, grid, seeds, variants
-from transformer.sweeps.files import load_sweep
+from transformer.sweeps import Adaptive, Uniform, draws, grid, load_sweep, seeds, variants
+from transformer.sweeps.plan import plan
 from transformer.sweeps.running import listing
-from transformer.sweeps.trials import plan
 
 LM = {"task": "language_model", "data.corpus": "ptb"}
 NGRAM, LSTM = LM | {"model.architecture": "ngram"}, {"model.architecture": "lstm"}

@@ -6,9 +6,18 @@ import pytest
 from tests.support import small_config
 from transformer import UserError
 from transformer.config import load_config
-from transformer.sweeps import LogUniform, Uniform, configs, draws, grid, seeds, variants
-from transformer.sweeps.files import load_sweep, parse_grid
-from transformer.sweeps.trials import plan
+from transformer.sweeps import (
+    LogUniform,
+    Uniform,
+    configs,
+    draws,
+    grid,
+    load_sweep,
+    parse_grid,
+    seeds,
+    variants,
+)
+from transformer.sweeps.plan import plan
 from transformer.training.resolve import resolved
 
 RATE = "optimizer.learning_rate"

@@ -17,8 +17,8 @@ from transformer.errors import TrainingFailed
 from transformer.runs.folder import RunFolder
 from transformer.runs.metrics import read_metrics
 from transformer.sweeps import grid, seeds, variants, worker
-from transformer.sweeps.folder import claimed
 from transformer.sweeps.running import run_sweep
+from transformer.sweeps.trials import claimed
 
 RATE = "optimizer.learning_rate"
 GRID = "--grid", f"{RATE}=1e30,0.01,0.03", "--grid", "seed=0,1"

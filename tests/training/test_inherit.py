@@ -14,7 +14,7 @@ from transformer.config import with_changes
 from transformer.errors import UserError
 from transformer.runs.folder import RunFolder
 from transformer.sweeps import grid, variants
-from transformer.sweeps.trials import plan
+from transformer.sweeps.plan import plan
 from transformer.tasks.classification.matching import matching_rows
 from transformer.training.resolve import resolved
 from transformer.training.warm_start import inherited_weights, replaced

@@ -1,13 +1,16 @@
 """A model's attention on one pair of sentences, to select from, draw or save."""
 
 import dataclasses
+import json
+from base64 import b64encode
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from string import Template
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from transformer.display.heads import Heads
+from transformer.display.heads import TITLES, Heads, labels_of
 from transformer.errors import nearest, require
 from transformer.files import replacing, require_writable
 from transformer.paths import local_path
@@ -55,9 +58,17 @@ class AttentionMaps:
         return figure(self.kinds)
 
     def html(self) -> str:
-        from transformer.display.attention_page import page
+        """Returns one page that needs no other file and no network."""
+        from transformer.display import fonts
 
-        return page(self.source, self.target, self.kinds)
+        kinds = {kind: _described(heads, TITLES[kind]) for kind, heads in self.kinds.items()}
+        content = {"source": self.source, "target": self.target, "kinds": kinds}
+        # With no "<" in it, no text can end the script element that holds it.
+        data = json.dumps(content, ensure_ascii=False).replace("<", "\\u003c")
+        advice = "The page shows boxes, unless the reader's browser has one."
+        fonts.missing(labels_of(self.kinds), advice)
+        template = Template(Path(__file__).with_suffix(".html").read_text("utf-8"))
+        return template.substitute(data=data, font_face=fonts.font_face(data))
 
     def save(self, path: str | Path) -> None:
         """Writes a picture or a page, as the file's extension says."""
@@ -67,3 +78,16 @@ class AttentionMaps:
                 self.figure().savefig(file, format="png", dpi="figure")
             else:
                 file.write(self.html().encode())
+
+
+def _described(heads: Heads, title: str) -> dict[str, Any]:
+    return {
+        "title": title,
+        "queries": list(heads.queries),
+        "keys": list(heads.keys),
+        "layers": list(heads.layers),
+        "heads": list(heads.heads),
+        "entropy": heads.entropy.tolist(),
+        "distance": heads.distance.tolist(),
+        "weights": b64encode(np.rint(heads.weights * 65_535).astype("<u2").tobytes()).decode(),
+    }

@@ -1,5 +1,6 @@
 """Fonts for users' text, which cover Chinese, Japanese and Korean on any machine."""
 
+import base64
 import io
 from collections.abc import Iterable
 
@@ -33,10 +34,10 @@ def missing(texts: Iterable[str], consequence: str) -> list[str]:
     return lacking
 
 
-def web_font(text: str) -> bytes | None:
-    """Returns a WOFF file with only the text's CJK characters, if it has any."""
+def font_face(text: str) -> str:
+    """Returns CSS that embeds a font with only the text's CJK characters, if it has any."""
     if not (wanted := "".join(character for character in text if character >= CJK_START)):
-        return None
+        return ""
     # Without its outline, a character that no font has would vanish instead of showing as a box.
     options = subset.Options(layout_features=[], notdef_outline=True)
     subsetter = subset.Subsetter(options)
@@ -45,4 +46,5 @@ def web_font(text: str) -> bytes | None:
         subsetter.subset(font)
         font.flavor = "woff"
         font.save(file := io.BytesIO())
-    return file.getvalue()
+    woff = base64.b64encode(file.getvalue()).decode()
+    return f"@font-face {{ font-family: cjk; src: url(data:font/woff;base64,{woff}); }}"

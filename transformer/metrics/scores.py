@@ -20,11 +20,10 @@ References = Sequence[str | Sequence[str]]  # For each sentence, one reference o
 
 
 def bleu(tokenizer: str = "13a", lowercase: bool = False, references: References = ()) -> BLEU:
-    """Where no reference has four words, perfect output would score 0, so fewer orders count."""
+    """Returns BLEU. Fewer orders count if no reference has four words, or all would score 0."""
     metric = BLEU(tokenize=tokenizer, lowercase=lowercase, force=True)
-    lengths = (
-        len(metric.tokenizer(x).split()) for x in itertools.chain(*_streams(references)) if x
-    )
+    texts = filter(None, itertools.chain(*_streams(references)))
+    lengths = (len(metric.tokenizer(text).split()) for text in texts)
     metric.effective_order = bool(references) and all(length < 4 for length in lengths)
     return metric
 
@@ -80,15 +79,12 @@ class Ratio(NamedTuple):
 
     @property
     def score(self) -> float:
-        return self.score_of(slice(None))
-
-    def score_of(self, examples: Any) -> float:
-        above, below = self.statistics[examples].sum(0, dtype=np.float64)
+        above, below = self.statistics.sum(0, dtype=np.float64)
         return float(above / max(below, 1))
 
 
 def by_length(scored: Scored, sources: Sequence[str]) -> list[dict[str, Any]]:
-    """BLEU by the source's length in words, or in characters where it has no spaces."""
+    """Returns BLEU by the source's length in words, or in characters where it has no spaces."""
     unspaced = tokenizer_for(sources) != "13a"
     lengths = np.array([len(source if unspaced else source.split()) for source in sources])
     rows = []
@@ -101,7 +97,7 @@ def by_length(scored: Scored, sources: Sequence[str]) -> list[dict[str, Any]]:
 
 
 def compound_split_bleu(outputs: Sequence[str], references: References) -> float:
-    """The paper's BLEU: tokenised, with each hyphenated compound counted as three tokens.
+    """Returns the paper's BLEU: tokenised, with each hyphenated compound counted as three tokens.
 
     It reads higher than sacreBLEU. The paper tokenised with Moses; this uses 13a.
     """

@@ -11,7 +11,7 @@ from jax.sharding import AbstractDevice, AbstractMesh, Mesh
 from ml_collections import ConfigDict
 
 from transformer.cards import CARDS, Card
-from transformer.errors import UserError, require
+from transformer.errors import require
 from transformer.training.mesh import AXES, AXIS_TYPES, make_mesh, mesh_shape
 
 MOST_DEVICES = 4096
@@ -33,11 +33,8 @@ class Hardware:
         parts = re.fullmatch(r"(.*?)(?:(?<!rt)x([0-9]{1,9}))?", text.strip().lower(), re.DOTALL)
         assert parts  # The first group takes anything.
         name, count = parts[1], int(parts[2] or 1)
-        if name not in CARDS:
-            raise UserError(
-                f"--hardware cannot be {text!r}. Choose from {', '.join(CARDS)}. "
-                "For several cards, add their number, as in h100x8."
-            )
+        choices = f"{', '.join(CARDS)}. For several cards, add their number, as in h100x8"
+        require(name in CARDS, f"--hardware cannot be {text!r}. Choose from {choices}.")
         require(1 <= count <= MOST_DEVICES, f"--hardware takes 1 to {MOST_DEVICES:,} cards.")
         return cls(name, count)
 

@@ -1,23 +1,26 @@
-"""A run's size, memory and time on given hardware."""
+"""A run's size, memory and time on given hardware, and a change that would make it fit."""
 
 import copy
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from transformer.cards import peak_flops
+from transformer.cards import CARDS, peak_flops
+from transformer.config import differences, with_changes
 from transformer.config.derived import stack_depths
 from transformer.console import log
 from transformer.errors import require
 from transformer.models.weights import count_parameters
-from transformer.planning.described import Hardware
-from transformer.planning.remedies import changed_fields, find_remedy
+from transformer.planning.described import MOST_DEVICES, PER_HOST, Hardware
 from transformer.planning.setup import Setup
 from transformer.runtime import has_cuda_plugin
 from transformer.training.loader import batch_shape, batch_shards
 from transformer.training.resolve import resolved
 
 MOST_LAYERS = 256  # Each is traced and compiled, so more would take many minutes.
+MOST_COMPILED = 3  # Candidates are sifted by the estimate, and so many may then be compiled.
 
 
 def plan(
@@ -39,7 +42,7 @@ def plan(
             f"These figures are for {vocab_size:,} {config.data.tokenizer}. If the text "
             "has fewer, they are too high: set data.vocab_size to the number."
         )
-    compiled = not estimate and _compiles(setup)
+    compiled = not estimate and has_cuda_plugin() and setup.compiled_step_bytes is not None
     tokens = config.train.steps * config.train.batch_tokens
     predictions = tokens * trainer.objective.predictions_per_token
     flops = trainer.objective.flops(config, trainer.specs, tokens, predictions)
@@ -52,7 +55,7 @@ def plan(
             "time. Take fewer cards, or raise train.batch_tokens."
         )
     fits = setup.fits(compiled=compiled)
-    remedy = None if fits else find_remedy(setup, compiled=compiled)
+    remedy = None if fits else _find_remedy(setup, compiled=compiled)
     return {
         "hardware": str(setup.hardware),
         "card": setup.hardware.card.kind,
@@ -74,7 +77,7 @@ def plan(
         "remedy": remedy
         and {
             "hardware": str(remedy.hardware),
-            "fields": changed_fields(setup, remedy),
+            "fields": _changed_fields(setup, remedy),
             "memory_gb": remedy.step_bytes(compiled=compiled) / 1e9,
         },
     }
@@ -91,8 +94,45 @@ def setup_for(config: ConfigDict, hardware: str) -> Setup:
     return Setup(config, cards)
 
 
-def _compiles(setup: Setup) -> bool:
-    if not has_cuda_plugin():
-        return False
-    log.info(f"Compiling the training step for {setup.hardware}.")
-    return setup.compiled_step_bytes is not None
+def _find_remedy(setup: Setup, *, compiled: bool) -> Setup | None:
+    """Returns the least change that fits, with the same batch and model. Other cards come last."""
+    likely = (one for one in _candidates(setup) if one.fits(compiled=False))
+    changed = (x for x in likely if x.hardware != setup.hardware or _changed_fields(setup, x))
+    tried = itertools.islice(changed, MOST_COMPILED)
+    return next((one for one in tried if one.fits(compiled=compiled)), None)
+
+
+def _changed_fields(setup: Setup, remedy: Setup) -> dict[str, Any]:
+    """Returns the value of each field that the remedy changes."""
+    changes = {name: new for name, (_, new) in differences(setup.config, remedy.config).items()}
+    if "train.micro_batch_tokens" in changes:
+        changes["train.micro_batch_tokens"] = remedy.micro_batch_tokens
+    return changes
+
+
+def _candidates(setup: Setup) -> Iterator[Setup]:
+    """Yields changed setups, from the cheapest change to the dearest."""
+
+    def changed(fields: dict[str, Any], hardware: Hardware = setup.hardware) -> Setup:
+        # With no micro-batch given, the card chooses the largest that fits.
+        fields = {"train.micro_batch_tokens": None} | fields
+        return Setup(with_changes(setup.config, fields), hardware)
+
+    if (tokens := setup.micro_batch_tokens) > setup.config.data.max_length:
+        fewer = min(tokens // 2, changed({}).micro_batch_tokens)
+        yield changed({"train.micro_batch_tokens": fewer})
+    count, card = setup.hardware.count, setup.hardware.card
+    on_a_host = next(size for size in range(PER_HOST, 0, -1) if count % size == 0)
+    splits = dict.fromkeys([(on_a_host, 1), (count, 1), (count // on_a_host, on_a_host)])
+    more = [Hardware(setup.hardware.name, count * factor) for factor in (2, 4, 8, 16)]
+    names = [name for name, other in CARDS.items() if other.memory > card.memory]
+    larger = [Hardware(name, n) for n in sorted({count, max(count, PER_HOST)}) for name in names]
+    layouts = [(setup.hardware, *split) for split in splits]
+    layouts += [(hardware, hardware.count, 1) for hardware in (*more, *larger)]
+    weights = 4 * count_parameters(setup.trainer.specs)
+    for hardware, fsdp, tensor in layouts:
+        # Evaluation holds the whole weights on one card, on any mesh.
+        if hardware.count <= MOST_DEVICES and weights < hardware.card.memory:
+            mesh = {"mesh.data": -1, "mesh.fsdp": fsdp, "mesh.tensor": tensor}
+            yield changed(mesh, hardware)
+            yield changed(mesh | {"model.remat": True}, hardware)

@@ -56,13 +56,10 @@ class Setup:
     def evaluation_bytes(self) -> int:
         return memory.evaluation_bytes(self.config, self.trainer)
 
-    @property
-    def estimated_step_bytes(self) -> int:
-        return memory.step_bytes(self.config, self.trainer, self.micro_batch_tokens)
-
     @functools.cached_property
     def compiled_step_bytes(self) -> int | None:
         """XLA's own figure, which needs JAX's CUDA plugin. None if it cannot be had."""
+        log.info(f"Compiling the training step for {self.hardware}.")
         try:
             return compiled_bytes(self.lower_step(self.hardware.compilable_mesh(self.config.mesh)))
         except RuntimeError as error:  # XLA's errors, and a plugin that did not load.
@@ -70,7 +67,8 @@ class Setup:
             return None
 
     def step_bytes(self, *, compiled: bool) -> int:
-        return (compiled and self.compiled_step_bytes) or self.estimated_step_bytes
+        figure = self.compiled_step_bytes if compiled else None
+        return figure or memory.step_bytes(self.config, self.trainer, self.micro_batch_tokens)
 
     def fits(self, *, compiled: bool) -> bool:
         peak = max(self.step_bytes(compiled=compiled), self.evaluation_bytes)

@@ -13,16 +13,15 @@ from transformer.console import log
 from transformer.errors import UserError, require
 from transformer.plugins import TASKS
 from transformer.runs.metrics import read_metrics
-from transformer.sweeps import fields, report, worker
+from transformer.sweeps import Adaptive, Point, Uniform, is_whole, report, worker
 from transformer.sweeps.data import check_data
-from transformer.sweeps.folder import lock
-from transformer.sweeps.space import Adaptive, Point, Uniform, is_whole
-from transformer.sweeps.trials import Trial, is_released, make_trial
+from transformer.sweeps.plan import check_axes, is_released
+from transformer.sweeps.trials import Trial, lock, make_trial
 
 try:
     import optuna
     from optuna.storages.journal import JournalFileBackend, JournalStorage
-    from optuna.trial import FrozenTrial, TrialState
+    from optuna.trial import TrialState
 except ModuleNotFoundError:
     raise UserError('An adaptive search needs Optuna: pip install ".[search]"') from None
 
@@ -51,7 +50,7 @@ class AdaptiveSweep:
         self.task = TASKS[self.config.task]
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         if not any(map(is_released, self.trials())):
-            fields.check_axes(samples)
+            check_axes(samples)
 
     def trials(self) -> list[Trial]:
         """Returns the trials chosen so far. A point that was chosen twice is one trial."""
@@ -76,9 +75,7 @@ class AdaptiveSweep:
             seen.add(asked.number)
             try:
                 trial = self._trial(asked.params)
-            except (
-                UserError
-            ) as error:  # It was valid at the ends of its ranges, but not in between.
+            except UserError as error:  # The ends of its ranges were valid, but this point is not.
                 log.warning(f"{error} It is left out.")
                 study.tell(asked, state=TrialState.FAIL, skip_if_finished=True)
                 continue
@@ -119,7 +116,7 @@ class AdaptiveSweep:
 
     def _next(self, study: optuna.Study, seen: set[int]) -> optuna.Trial | None:
         with lock(self.workdir, "study"):
-            past: list[FrozenTrial] = study.trials
+            past = study.trials
             running = [x for x in past if x.state == TrialState.RUNNING and x.number not in seen]
             if not running and len(past) >= self.space.count:
                 return None

@@ -1,4 +1,4 @@
-"""Holding a sweep's trials to the data and the parent that they were trained with."""
+"""Checks that a sweep's trials still have the data and the parent that they were trained with."""
 
 from collections.abc import Sequence
 
@@ -11,8 +11,6 @@ from transformer.plugins import TASKS
 from transformer.runs.weights import split_run
 from transformer.sweeps.trials import TO_DO, Trial, blamed_on
 from transformer.training import warm_start
-
-PATHS = ("train", "dev")
 
 
 def check_data(trials: Sequence[Trial]) -> None:
@@ -84,4 +82,4 @@ def _prepare(trial: Trial, prepared: dict[object, Data]) -> Data:
 def _moved(trial: Trial) -> bool:
     """Whether the config names other files than those that the trial was trained on."""
     before = trial.folder.config().data
-    return any(before[name] != trial.config.data[name] for name in PATHS)
+    return any(before[name] != trial.config.data[name] for name in ("train", "dev"))

@@ -8,12 +8,13 @@ from typing import Any
 
 from transformer import files
 from transformer.config import flatten
+from transformer.console import log
 from transformer.errors import require
 from transformer.plugins import TASKS
 from transformer.reports import comparability, compare_runs
 from transformer.reports.verdicts import Comparison, History, Row, mean_and_spread
 from transformer.runs.metrics import read_metrics
-from transformer.sweeps.space import VARIANT
+from transformer.sweeps import VARIANT
 from transformer.sweeps.trials import TO_DO, Trial, short, title
 
 TABLES = {"report.csv": "csv", "report.md": "markdown", "report.tex": "latex"}
@@ -62,16 +63,9 @@ def rank(trials: Sequence[Trial], adaptive: bool = False) -> Comparison:
     remarks = [about, *task.caveats([trial.config for trial in trials]), *remarks]
     ordered = scored + [row for row in rows.values() if not row.runs]
     reference = None if reason or not scored else baseline or scored[0]
-    return Comparison(
-        "dev",
-        task.metrics,
-        ordered,
-        reference,
-        role="baseline" if baseline else "reference",
-        remarks=remarks,
-        selected=bool(reference) and not baseline,
-        adaptive=adaptive,
-    )
+    role = "baseline" if baseline else "reference"
+    selected = bool(reference) and not baseline
+    return Comparison("dev", task.metrics, ordered, reference, role, remarks, selected, adaptive)
 
 
 def best_score(trial: Trial, history: History) -> float | None:
@@ -93,8 +87,7 @@ def score_winner(ranking: Comparison, trials: Sequence[Trial]) -> Comparison:
     winner, data = ranking.rows[0], trials[0].config.data
     places = {"data.dir": data.dir} | ({"data.test": data.test} if data.test else {})
     test = compare_runs.compare(winner.runs, "test", overrides=places)
-    scores = test.rows[0].scores
-    metrics = {test.metrics[name]: values for name, values in scores.items()}
+    metrics = {test.metrics[name]: values for name, values in test.rows[0].scores.items()}
     figures = ", ".join(f"{x.label} {mean_and_spread(x, values)}" for x, values in metrics.items())
     overlap = test.results[0]["train_overlap"]
     share = "not known" if overlap is None else f"{overlap:.1%}"
@@ -106,15 +99,19 @@ def score_winner(ranking: Comparison, trials: Sequence[Trial]) -> Comparison:
 
 
 def save(ranking: Comparison, test: Comparison | None, workdir: Path) -> None:
+    """Writes the tables and the plots, unless that would only lose the winner's test score."""
     from transformer.reports import plots
 
-    if not test and _was_tested(ranking, workdir / "report.json"):
-        return
-    files.write_bytes(workdir / "report.json", (as_json(ranking, test) + "\n").encode())
-    for name, style in TABLES.items():
-        files.write_bytes(workdir / name, (ranking.render(style) + "\n").encode())
-    files.write_bytes(workdir / "curves.png", plots.picture(plots.learning_curves(ranking)))
-    files.write_bytes(workdir / "fields.png", plots.picture(plots.scores_by_field(ranking)))
+    try:
+        if test or not _was_tested(ranking, workdir / "report.json"):
+            tables = {name: ranking.render(style) for name, style in TABLES.items()}
+            for name, text in ({"report.json": as_json(ranking, test)} | tables).items():
+                files.write_bytes(workdir / name, f"{text}\n".encode())
+            files.write_bytes(workdir / "curves.png", plots.picture(plots.learning_curves(ranking)))
+            files.write_bytes(workdir / "fields.png", plots.picture(plots.scores_by_field(ranking)))
+        log.info(f"\nThe tables and the plots are in {workdir}")
+    except OSError as error:
+        log.warning(f"The report was not saved in {workdir}: {error.strerror}.")
 
 
 def as_json(ranking: Comparison, test: Comparison | None) -> str:

@@ -13,11 +13,10 @@ from transformer.display import tables
 from transformer.errors import require
 from transformer.paths import local_path
 from transformer.reports.verdicts import Comparison
-from transformer.sweeps import report, worker
+from transformer.sweeps import Adaptive, Sweep, report, worker
 from transformer.sweeps.data import check_data, check_reported_data, warn_of_moved_parents
-from transformer.sweeps.folder import check_folder, lock
-from transformer.sweeps.space import Adaptive, Sweep
-from transformer.sweeps.trials import TO_DO, Trial, plan
+from transformer.sweeps.plan import check_folder, plan
+from transformer.sweeps.trials import TO_DO, Trial, lock
 from transformer.training.mesh import make_mesh
 
 
@@ -76,14 +75,14 @@ def run_sweep(
         try:
             winner = report.score_winner(ranking, trials) if test else None
         finally:  # The ranking on dev stands, whatever becomes of the test.
-            _save(ranking, winner, workdir)
+            report.save(ranking, winner, workdir)
     return Outcome(ranking, trials, winner)
 
 
 def listing(
     config: ConfigDict, sweep: Sweep | Adaptive, workdir: Path, overrides: Mapping[str, Any]
 ) -> str:
-    """The trials and how far each is. Nothing is written."""
+    """Returns a table of the trials and how far each is. Nothing is written."""
     trials = _trials(config, sweep, local_path(workdir), overrides)
     rows = [{"trial": i, "state": t.state(), "folder": t.name} for i, t in enumerate(trials)]
     lines = [tables.as_text(rows)] if rows else []
@@ -108,24 +107,15 @@ def _train(trials: list[Trial], chosen: list[Trial], retry_failed: bool) -> None
     """Trains the `chosen` ones, once the data is known to be that of every trial that has begun."""
     states = [trial.state() for trial in chosen]
     log.info(f"Trials: {', '.join(f'{states.count(x)} {x}' for x in dict.fromkeys(states))}.")
-    for trial in chosen:
-        if trial.state() in TO_DO or (retry_failed and trial.state() == "failed"):
-            make_mesh(trial.config.mesh)
+    retried = [trial for trial in chosen if retry_failed and trial.state() == "failed"]
+    for trial in retried + [trial for trial in chosen if trial.state() in TO_DO]:
+        make_mesh(trial.config.mesh)
     names = {trial.name for trial in chosen}
     check_data([trial for trial in trials if trial.name in names or trial.folder.is_used()])
     warn_of_moved_parents(trials)
-    for trial, state in zip(chosen, states, strict=True):
-        if retry_failed and state == "failed":
-            with trial.claimed() as ours:
-                if ours:
-                    trial.forget_ending()
+    for trial in retried:
+        with trial.claimed() as ours:
+            if ours:
+                trial.forget_ending()
     if any(trial.state() in TO_DO for trial in chosen):
         worker.work(chosen)
-
-
-def _save(ranking: Comparison, winner: Comparison | None, workdir: Path) -> None:
-    try:
-        report.save(ranking, winner, workdir)
-        log.info(f"\nThe tables and the plots are in {workdir}")
-    except OSError as error:
-        log.warning(f"The report was not saved in {workdir}: {error.strerror}.")

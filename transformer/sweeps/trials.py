@@ -1,4 +1,4 @@
-"""A sweep's trials: each with a name, a run folder and a config that is known to be valid."""
+"""A sweep's trial, with its name, folder and valid config, and the locks that workers share."""
 
 import contextlib
 import dataclasses
@@ -8,24 +8,21 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import filelock
 from ml_collections import ConfigDict
 
 from transformer import files
 from transformer.config import flatten, with_changes
-from transformer.config.usage import refuse_unread_flags
-from transformer.console import log
-from transformer.errors import UserError, require
-from transformer.reports.comparability import settings
+from transformer.errors import UserError
 from transformer.runs.folder import RunFolder
-from transformer.sweeps import fields
-from transformer.sweeps.folder import claimed
-from transformer.sweeps.space import VARIANT, Point, Sweep
+from transformer.sweeps import VARIANT, Point
 from transformer.training import warm_start
 from transformer.training.resolve import resolved
 
 LONGEST_NAME = 150  # Bytes. File systems allow 255, and the files beside a trial add to its name.
 TO_DO = ("new", "begun")  # A trial's other states are finished, failed and pruned.
 VAGUE = ("name", "data", "train", "dev", "test", "dir")  # These mean little without their group.
+LOCKS = ".sweep"  # It is made first, so it also marks the folder as a sweep's.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,38 +71,6 @@ class Trial:
         return any(now.get(name) != value for name, value in before.items() if name != "data.dir")
 
 
-def plan(
-    config: ConfigDict, sweep: Sweep, workdir: Path, overrides: Mapping[str, Any]
-) -> list[Trial]:
-    """Returns every trial, in order. Raises unless each may start or go on in its folder."""
-    trials: dict[str, Trial] = {}
-    for point in sweep.points:
-        trial = make_trial(config, point, workdir, overrides)
-        # Some file systems take "Big" and "big" for one name.
-        first = trials.setdefault(trial.name.lower(), trial)
-        require(
-            first.config == trial.config,
-            f"Two different trials are both called {trial.name}. Rename one of the variants.",
-        )
-    require(bool(trials), "The sweep has no trials.")
-    tasks = sorted({trial.config.task for trial in trials.values()})
-    require(len(tasks) == 1, f"One sweep cannot rank {' and '.join(tasks)}. Make one for each.")
-    for field in overrides:
-        if any(field in point.changes for point in sweep.points):
-            log.warning(f"--config.{field} replaces the values that the sweep gives this field.")
-    planned = list(trials.values())
-    if not any(trial.folder.is_used() for trial in planned):
-        refuse_unread_flags(overrides, [trial.config for trial in planned])
-    if not any(map(is_released, planned)):
-        planned = fields.without_repeats(planned)
-    return _in_earlier_folders(planned, workdir)
-
-
-def is_released(trial: Trial) -> bool:
-    """Whether a release that checked no swept field began the trial. Its sweep may go on."""
-    return trial.config.data.reader_version == 1
-
-
 def make_trial(
     config: ConfigDict, point: Point, workdir: Path, overrides: Mapping[str, Any]
 ) -> Trial:
@@ -150,22 +115,27 @@ def _folder_name(point: Point) -> str:
     return name if tidy == name else f"{tidy}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def _in_earlier_folders(trials: list[Trial], workdir: Path) -> list[Trial]:
-    """A sweep that gains a field renames its trials. Those that have run keep their folders."""
-    names = {trial.name for trial in trials}
-    for record in sorted(workdir.glob("*/run.json")):
-        if (folder := RunFolder(record.parent)).path.name not in names and folder.is_used():
-            before = settings(folder.config())
-            for i, trial in enumerate(trials):
-                if not trial.folder.path.exists() and settings(trial.config) == before:
-                    trials[i] = Trial(trial.point, resolved(trial.config, folder), folder)
-                    break
-    return trials
-
-
 @contextlib.contextmanager
 def blamed_on(name: str) -> Iterator[None]:
     try:
         yield
     except UserError as error:
         raise UserError(f"Trial {name}: {error}") from None
+
+
+def lock(workdir: Path, name: str) -> filelock.BaseFileLock:
+    """Returns the lock of this name. The system frees it if its process dies."""
+    (workdir / LOCKS).mkdir(parents=True, exist_ok=True)
+    return filelock.FileLock(workdir / LOCKS / f"{name}.lock")
+
+
+@contextlib.contextmanager
+def claimed(workdir: Path, name: str) -> Iterator[bool]:
+    """Yields whether this worker got the lock. It does not wait."""
+    with contextlib.ExitStack() as held:
+        try:
+            held.enter_context(lock(workdir, name).acquire(blocking=False))
+            free = True
+        except filelock.Timeout:
+            free = False
+        yield free

@@ -1,4 +1,4 @@
-"""Training the trials that no other worker has taken."""
+"""Trains the trials that no other worker has taken."""
 
 import hashlib
 from collections.abc import Sequence
@@ -10,8 +10,7 @@ from transformer.config.field import Role, has_role
 from transformer.console import log
 from transformer.errors import RunBusy, TrainingFailed
 from transformer.reports.comparability import settings
-from transformer.sweeps.folder import claimed
-from transformer.sweeps.trials import TO_DO, Trial
+from transformer.sweeps.trials import TO_DO, Trial, claimed
 from transformer.training.loop import train_and_evaluate
 
 

@@ -11,7 +11,7 @@ from transformer.config.field import Role, has_role
 from transformer.console import log
 from transformer.errors import UserError, require
 from transformer.files import PARTIAL
-from transformer.interop.imports import bert, generation, gpt2, marian, t5
+from transformer.interop.imports import bert, gpt2, marian, t5
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family
 from transformer.interop.imports.tokenizer import read_vocabulary
@@ -24,11 +24,16 @@ from transformer.runs.folder import LOCK, RunFolder
 from transformer.training.parameters import specs_of, stacked_spec
 from transformer.training.resolve import resolved
 
-FAMILIES: dict[str, Family] = {
-    "gpt2": gpt2.FAMILY,
-    "bert": bert.FAMILY,
-    "t5": t5.FAMILY,
-    "marian": marian.FAMILY,
+FAMILIES = {"gpt2": gpt2.FAMILY, "bert": bert.FAMILY, "t5": t5.FAMILY, "marian": marian.FAMILY}
+# These settings choose among a model's outputs. Each does nothing at the value given here.
+SEARCH = {
+    "do_sample": False,
+    "length_penalty": 1.0,
+    "min_length": 0,
+    "min_new_tokens": 0,
+    "no_repeat_ngram_size": 0,
+    "repetition_penalty": 1.0,
+    "sequence_bias": [],
 }
 
 
@@ -47,9 +52,7 @@ def import_model(
     family, task = _recognise(checkpoint)
     vocabulary = read_vocabulary(checkpoint, family, task)
     fields = family.read_fields(checkpoint, with_changes(default_config(), overrides))
-    config = _config(
-        {"task": task} | fields | generation.search_fields(checkpoint, task), overrides
-    )
+    config = _config({"task": task} | fields | _search_fields(checkpoint, task), overrides)
     specs = stack_layers(specs_of(TASKS[task].objective(config, vocabulary)), stacked_spec)
     params = family.read_weights(checkpoint, specs)
     record = {"imported": checkpoint.origin, "headless": checkpoint.is_a(bert.HEADLESS)}
@@ -81,6 +84,25 @@ def _recognise(checkpoint: Checkpoint) -> tuple[Family, str]:
         f"{checkpoint.name} is a {classes[0] if classes else kind} model, which cannot be "
         f"imported. These can: {supported}."
     )
+
+
+def _search_fields(checkpoint: Checkpoint, task: str) -> dict[str, Any]:
+    """Returns the `decode` fields that the checkpoint states, and logs what is left out."""
+    if task not in ("translation", "language_model"):
+        return {}
+    settings = checkpoint.generation
+    unused = [
+        f"{x}={settings[x]}" for x, off in SEARCH.items() if settings.get(x) not in (None, off)
+    ]
+    if any(len(word) > 1 for word in settings.get("bad_words_ids") or ()):
+        unused.append("bad_words_ids of several tokens")
+    if unused:
+        log.info(
+            f"{checkpoint.name} suggests generating with {', '.join(unused)}. The run uses its own "
+            "settings instead: decode.*, and the flags of each command."
+        )
+    beams = settings.get("num_beams")
+    return {"decode.beam_size": beams} if beams and task == "translation" else {}
 
 
 def _config(fields: dict[str, Any], overrides: dict[str, Any]) -> ConfigDict:

@@ -75,6 +75,27 @@ class Checkpoint:
         )
 
     @functools.cached_property
+    def generation(self) -> dict[str, Any]:
+        """The settings for generation, which older checkpoints keep in config.json."""
+        return self.optional_json("generation_config.json") or self.settings
+
+    def token_id(self, name: str) -> Any:
+        """Returns an id such as "bos_token_id". As in transformers, generation_config.json is first."""
+        found = self.generation.get(name)
+        return self.settings.get(name) if found is None else found
+
+    def end_ids(self) -> list[int]:
+        """Returns the tokens at which generation stops."""
+        found = self.token_id("eos_token_id")
+        require(found not in (None, []), f"config.json of {self.name} has no eos_token_id.")
+        return found if isinstance(found, list) else [found]
+
+    def suppressed(self) -> list[int]:
+        """Returns the tokens that must never be written."""
+        words = [word[0] for word in self.generation.get("bad_words_ids") or () if len(word) == 1]
+        return [*(self.generation.get("suppress_tokens") or ()), *words]
+
+    @functools.cached_property
     def tensors(self) -> dict[str, np.ndarray]:
         """The weights in float32, named alike whichever class or release saved them."""
         if self._revision:

@@ -65,3 +65,19 @@ class Family:
 def activation(checkpoint: Checkpoint, setting: str) -> str:
     checkpoint.expect(setting, *ACTIVATIONS)
     return ACTIVATIONS[checkpoint.setting(setting)]
+
+
+def translation_ids(checkpoint: Checkpoint, named: dict[str, int]) -> dict[str, int]:
+    """Returns a translator's special ids by role, given those of its tokenizer."""
+    settings, ends = checkpoint.generation, checkpoint.end_ids()
+    forced = [
+        x for x in ("forced_bos_token_id", "forced_decoder_ids") if settings.get(x) is not None
+    ]
+    forced += ["several values of eos_token_id"] if len(ends) > 1 else []
+    require(
+        not forced,
+        f"{checkpoint.name} generates with {' and '.join(forced)}, which the search here lacks. "
+        "Remove that from its generation settings to import it without.",
+    )
+    pad, start = checkpoint.setting("pad_token_id"), checkpoint.token_id("decoder_start_token_id")
+    return {"pad": pad, "bos": pad if start is None else start, "eos": ends[0]}

@@ -7,7 +7,6 @@ from ml_collections import ConfigDict
 
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family, activation
-from transformer.interop.imports.generation import end_ids, token_id
 from transformer.interop.names import attention, linears, norm
 
 
@@ -24,7 +23,7 @@ def _fields(checkpoint: Checkpoint, requested: ConfigDict) -> dict[str, Any]:
 
 
 def _special_tokens(checkpoint: Checkpoint, named: dict[str, int]) -> dict[str, int]:
-    end, start = end_ids(checkpoint)[0], token_id(checkpoint, "bos_token_id")
+    end, start = checkpoint.end_ids()[0], checkpoint.token_id("bos_token_id")
     return {"pad": named.get("pad", end), "bos": end if start is None else start, "eos": end}
 
 

@@ -8,8 +8,7 @@ from ml_collections import ConfigDict
 
 from transformer.errors import require
 from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.interop.imports.family import Family, activation
-from transformer.interop.imports.generation import translation_ids
+from transformer.interop.imports.family import Family, activation, translation_ids
 from transformer.interop.names import BART_FIELDS, BART_STACKS
 from transformer.models.positions import sinusoids
 

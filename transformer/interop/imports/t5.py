@@ -8,8 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.interop.imports.family import Family, activation
-from transformer.interop.imports.generation import translation_ids
+from transformer.interop.imports.family import Family, activation, translation_ids
 from transformer.interop.names import T5_ARCHITECTURE, T5_BUCKETS, T5_FIELDS, T5_STACKS
 
 FEED_FORWARD = {

@@ -7,9 +7,7 @@ from transformer.data.tokenizers.imported import VERSION, Imported
 from transformer.errors import UserError, require
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family
-from transformer.interop.imports.generation import end_ids, suppressed
-from transformer.interop.imports.tokenizer_classes import CLASSES, BuiltTokenizer
-from transformer.interop.imports.tokenizer_settings import TokenizerSettings
+from transformer.interop.imports.tokenizer_classes import CLASSES, BuiltTokenizer, TokenizerSettings
 
 
 def read_vocabulary(checkpoint: Checkpoint, family: Family, task: str) -> Imported:
@@ -48,7 +46,7 @@ def _read(checkpoint: Checkpoint, family: Family, task: str) -> Imported:
         "size": size,
         "ids": ids,
         "split_special_tokens": bool(settings.values.get("split_special_tokens")),
-        "unwritable": [ids["pad"], ids["bos"], *suppressed(checkpoint)],
+        "unwritable": [ids["pad"], ids["bos"], *checkpoint.suppressed()],
         **built.saved,
     }
     if task == "language_model":
@@ -71,8 +69,8 @@ def _running_text(
     return {
         "ids": ids | {"line_end": next(breaks, ids["eos"])},
         "prompt_start": built.frame[0],
-        "stop_ids": end_ids(checkpoint),
-        "unwritable": suppressed(checkpoint),
+        "stop_ids": checkpoint.end_ids(),
+        "unwritable": checkpoint.suppressed(),
     }
 
 
