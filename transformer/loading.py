@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.config import differences, validate, with_changes
@@ -41,16 +40,15 @@ def load(
     signature = weights_signature(model.config, model.assets)
     steps, weights = read_weights(folder, checkpoint, signature)
     # A fitted model's arrays may be 64 bits wide, and stay with NumPy.
-    model.params = jax.tree.map(
-        lambda x: jax.device_put(x) if x.dtype == np.float32 else x, weights
-    )
+    model.params = jax.tree.map(lambda x: jax.device_put(x) if x.dtype == "float32" else x, weights)
     model.origin = model.origin._replace(steps=steps)
     return model
 
 
 def without_weights(folder: RunFolder, overrides: Mapping[str, Any] | None = None) -> Any:
     """Returns a run's predictor with no weights, which is enough to read and check examples."""
-    config, record = overridden(folder, overrides or {}), folder.record()
+    config = _overridden(folder, overrides or {})
+    record = folder.record()
     origin = Origin(
         folder.path,
         steps=(),
@@ -64,7 +62,7 @@ def without_weights(folder: RunFolder, overrides: Mapping[str, Any] | None = Non
     return task.predictor(config, assets, None, origin, corpus=folder.corpus())
 
 
-def overridden(folder: RunFolder, overrides: Mapping[str, Any]) -> ConfigDict:
+def _overridden(folder: RunFolder, overrides: Mapping[str, Any]) -> ConfigDict:
     """Returns a run's config, with changes that leave the meaning of its weights alone."""
     saved = folder.config()
     config = with_changes(saved, overrides)

@@ -8,7 +8,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from transformer.data.records import objects, tables
 from transformer.data.records.columns import Columns
@@ -19,9 +18,7 @@ from transformer.data.records.locations import rereadable
 from transformer.data.records.tables import Example
 from transformer.errors import require
 from transformer.tasks.reading import settings_for, was_overridden
-
-if TYPE_CHECKING:
-    from transformer.tasks.text_predictor import TextPredictor
+from transformer.tasks.text_predictor import TextPredictor
 
 
 def is_typed(args: argparse.Namespace) -> bool:
@@ -30,7 +27,7 @@ def is_typed(args: argparse.Namespace) -> bool:
 
 
 def read_inputs(
-    args: argparse.Namespace, model: "TextPredictor", records: Records
+    args: argparse.Namespace, model: TextPredictor, records: Records
 ) -> Iterator[Example]:
     """Yields the one text, or the two, of each line or record."""
     data = settings_for(model, str(args.input or "standard input"))

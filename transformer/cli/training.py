@@ -125,10 +125,8 @@ def _plan_lines(plan: dict[str, Any]) -> Iterator[str]:
     from transformer.devices import memory_fraction
 
     mesh = ", ".join(f"{axis} {size}" for axis, size in plan["mesh"].items())
-    source = {
-        "compiler": "from XLA's compiler",
-        "estimate": "an estimate (with the `cuda` extra, XLA's compiler can give it)",
-    }[plan["memory_source"]]
+    estimate = "an estimate (with the `cuda` extra, XLA's compiler can give it)"
+    source = estimate if plan["memory_source"] == "estimate" else "from XLA's compiler"
     verdict = "yes" if plan["fits"] else "no"
     if not plan["fits"] and plan["memory_gb"] <= plan["available_gb"]:
         verdict = "no, for the evaluation"

@@ -1,6 +1,5 @@
 """A config on described hardware: the trainer that it would get, and the memory that it needs."""
 
-import dataclasses
 import functools
 import types
 from typing import Any
@@ -22,39 +21,18 @@ from transformer.training.optimizer import OptimizerSpec, hyperparameters
 from transformer.training.step import Trainer
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
 class Setup:
     """Everything here is worked out from shapes. No weight is allocated and no corpus is read."""
 
-    config: ConfigDict  # Resolved.
-    hardware: Hardware
-
-    @functools.cached_property
-    def vocabulary(self) -> Any:
-        """The parent's, or a stand-in of the size that the corpus is known or allowed to fill."""
-        if self.config.train.init_from:
-            return warm_start.parent(self.config).assets()
-        data = self.config.data
-        known = corpus_of(data).vocabulary_sizes.get(data.tokenizer)
-        size = min(data.vocab_size, known or data.vocab_size)
-        return types.SimpleNamespace(size=size, pad_id=0, bos_id=1, eos_id=2)
-
-    @functools.cached_property
-    def trainer(self) -> Trainer:
-        return self.trainer_on(self.hardware.abstract_mesh(self.config.mesh))
-
-    @functools.cached_property
-    def micro_batch_tokens(self) -> int:
-        return memory.micro_batch_tokens(self.config, self.trainer)
-
-    @property
-    def available_bytes(self) -> int:
+    def __init__(self, config: ConfigDict, hardware: Hardware) -> None:
+        self.config = config  # Resolved.
+        self.hardware = hardware
+        self.vocabulary = _vocabulary(config)
+        self.trainer = self.trainer_on(hardware.abstract_mesh(config.mesh))
+        self.micro_batch_tokens = memory.micro_batch_tokens(config, self.trainer)
+        self.evaluation_bytes = memory.evaluation_bytes(config, self.trainer)
         with jax.sharding.use_abstract_mesh(self.trainer.mesh):
-            return current_device().memory or 0
-
-    @property
-    def evaluation_bytes(self) -> int:
-        return memory.evaluation_bytes(self.config, self.trainer)
+            self.available_bytes = current_device().memory or 0
 
     @functools.cached_property
     def compiled_step_bytes(self) -> int | None:
@@ -90,3 +68,12 @@ class Setup:
         trainer = self.trainer_on(mesh)
         batch = abstract_batch(trainer.objective, self.config, mesh, self.micro_batch_tokens)
         return trainer.lower(batch, hyperparameters(self.config))
+
+
+def _vocabulary(config: ConfigDict) -> Any:
+    """Returns the parent's vocabulary, or a stand-in of the size that the corpus would fill."""
+    if config.train.init_from:
+        return warm_start.parent(config).assets()
+    known = corpus_of(config.data).vocabulary_sizes.get(config.data.tokenizer)
+    size = min(config.data.vocab_size, known or config.data.vocab_size)
+    return types.SimpleNamespace(size=size, pad_id=0, bos_id=1, eos_id=2)

@@ -1,15 +1,11 @@
 """From run folders to a comparison: group the seeds, check that scores compare, and score."""
 
-import dataclasses
-import functools
 import hashlib
 import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-
-from ml_collections import ConfigDict
 
 from transformer import files
 from transformer.config import differences
@@ -18,43 +14,38 @@ from transformer.config.usage import unread_fields
 from transformer.console import log
 from transformer.display import tables
 from transformer.errors import UserError, require
-from transformer.loading import Run, load, overridden, without_weights
+from transformer.loading import Run, load, without_weights
 from transformer.plugins import TASKS
 from transformer.reports import comparability
-from transformer.reports.verdicts import Comparison, History, Row
+from transformer.reports.verdicts import Comparison, Row
 from transformer.runs.folder import RunFolder
 from transformer.runs.metrics import read_metrics
 from transformer.runs.weights import split_run
 
 
-@dataclasses.dataclass
 class Entry:
     """A run as it was named, before its weights are read."""
 
-    name: str
-    folder: RunFolder
-    checkpoint: str
-    config: ConfigDict
-
-    @functools.cached_property
-    def fields(self) -> dict[str, Any]:
-        """The settings that set it apart from other runs, the seed aside."""
+    def __init__(self, run: Run, checkpoint: str | int, overrides: Mapping[str, Any]) -> None:
+        path, checkpoint = split_run(run, checkpoint)
+        self.name = str(run)
+        self.checkpoint = str(checkpoint)
+        self.folder = RunFolder.open(path)
+        self.folder.checkpoints.choose(checkpoint)
+        self.predictor = without_weights(self.folder, overrides)
+        self.config = self.predictor.config
+        self.history = read_metrics(self.folder.metrics_path)
+        self.seeded = comparability.has_seed(self.config, self.folder)
         record = self.folder.record()
-        fields = comparability.settings(self.config) | {
+        parent = record.get("parent")
+        # These settings set it apart from other runs.
+        self.fields = comparability.settings(self.config) | {
             "training text": record["data_hashes"].get("train", "")[:8] or None,
-            "parent": _parent_name(record.get("parent")),
+            "parent": parent and f"{parent['run']}@{'+'.join(map(str, parent['steps']))}",
             "checkpoint": self.checkpoint,
             **comparability.plugin_sources(self.folder),
         }
-        return {name: value for name, value in fields.items() if name != "seed"}
-
-    @functools.cached_property
-    def history(self) -> History:
-        return read_metrics(self.folder.metrics_path)
-
-    @functools.cached_property
-    def seeded(self) -> bool:
-        return comparability.has_seed(self.config, self.folder)
+        self.fields.pop("seed", None)
 
     def shares_training(self, other: "Entry") -> bool:
         """Whether both are one run, or one is a copy of the other at the same or an earlier step.
@@ -64,12 +55,8 @@ class Entry:
         if self.folder.path.samefile(other.folder.path):
             return True
         shared = min(len(self.history), len(other.history))
-        changed = differences(self.config, other.config)
-        return (
-            shared > 0
-            and self.history[:shared] == other.history[:shared]
-            and all(map(_needs_no_training, changed))
-        )
+        is_copy = shared > 0 and self.history[:shared] == other.history[:shared]
+        return is_copy and all(map(_needs_no_training, differences(self.config, other.config)))
 
 
 def compare(
@@ -80,8 +67,8 @@ def compare(
     overrides: Mapping[str, Any] | None = None,
 ) -> Comparison:
     """Scores the runs, and holds each row against the first. Takes runs as `load` does."""
-    entries = [_entry(run, checkpoint, overrides or {}) for run in runs]
-    _check(entries, split, data, overrides or {})
+    entries = [Entry(run, checkpoint, overrides or {}) for run in runs]
+    _check(entries, split, data)
     groups, task = _by_seed(entries), TASKS[entries[0].config.task]
     # Unless the criterion is per token, these runs need not share a vocabulary.
     per_token = task.metrics[task.criterion].is_per_token
@@ -125,13 +112,9 @@ def differing_fields(comparison: Comparison) -> str:
     if not rows[0].fields:
         return "The configs are the same, seeds aside."
     # A run may be named twice, and headings must differ.
-    headings = [f"{i}: {row.label}" for i, row in enumerate(rows, 1)]
-    return tables.as_text(
-        [
-            {"field": name} | {h: str(r.fields[name]) for h, r in zip(headings, rows, strict=True)}
-            for name in rows[0].fields
-        ]
-    )
+    columns = {f"{i}: {row.label}": row.fields for i, row in enumerate(rows, 1)}
+    cells = {name: {h: str(x[name]) for h, x in columns.items()} for name in rows[0].fields}
+    return tables.as_text([{"field": name} | values for name, values in cells.items()])
 
 
 def save_curves(comparison: Comparison, path: Path | None = None) -> Path | str | None:
@@ -146,16 +129,7 @@ def save_curves(comparison: Comparison, path: Path | None = None) -> Path | str 
     return files.save_beside_run(split_run(runs[0][0])[0].expanduser(), name, plots.picture(figure))
 
 
-def _entry(run: Run, checkpoint: str | int, overrides: Mapping[str, Any]) -> Entry:
-    path, checkpoint = split_run(run, checkpoint)
-    folder = RunFolder.open(path)
-    folder.checkpoints.choose(checkpoint)
-    return Entry(str(run), folder, str(checkpoint), overridden(folder, overrides))
-
-
-def _check(
-    entries: Sequence[Entry], split: str, data: str | None, overrides: Mapping[str, Any]
-) -> None:
+def _check(entries: Sequence[Entry], split: str, data: str | None) -> None:
     """Refuses what can be refused before any model is run."""
     require(bool(entries), "Name at least one run.")
     measures = {e.name: comparability.of_scoring(e.config, e.folder) for e in entries}
@@ -167,20 +141,16 @@ def _check(
             measures[entry.name][what] = entry.config.data.max_length
     if reason := comparability.mismatch(measures):
         field = re.search(r"\w+\.\w+", reason.rpartition(" have different ")[2])
-        remedy = (
-            f"Score all alike with --config.{field[0]}=VALUE." if field else "Evaluate each alone."
-        )
-        raise UserError(f"{reason}, so their scores cannot be compared. {remedy}")
+        fix = f"Score all alike with --config.{field[0]}=VALUE" if field else "Evaluate each alone"
+        raise UserError(f"{reason}, so their scores cannot be compared. {fix}.")
     parents = {e.name: comparability.parent_state(e.config, e.folder) for e in entries}
     if reason := comparability.mismatch(parents):
         raise UserError(
             f"{reason}, which was trained further in between, so their scores cannot be compared. "
             "Fine-tune both from one checkpoint, with train.init_from=RUN@STEP."
         )
-    evaluators = {
-        e.name: without_weights(e.folder, overrides).evaluator(split, data) for e in entries
-    }
-    _require_same_data({name: x.read_checked()[1] for name, x in evaluators.items()}, data or split)
+    headers = {e.name: e.predictor.evaluator(split, data).read_checked()[1] for e in entries}
+    _require_same_data(headers, data or split)
 
 
 def _require_same_data(headers: Mapping[str, Mapping[str, Any]], data: str) -> None:
@@ -215,7 +185,3 @@ def _by_seed(entries: Sequence[Entry]) -> list[list[Entry]]:
 def _needs_no_training(name: str) -> bool:
     """Whether a run, or a copy of it, can be given another value without being trained anew."""
     return name.startswith(("decode.", "data.", "model.dtype")) or has_role(name, Role.RESUMABLE)
-
-
-def _parent_name(parent: Mapping[str, Any] | None) -> str | None:
-    return f"{parent['run']}@{'+'.join(map(str, parent['steps']))}" if parent else None

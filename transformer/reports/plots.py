@@ -24,9 +24,8 @@ COLOURS = 10  # Rows past so many are drawn in grey.
 @contextlib.contextmanager
 def plain_text() -> Iterator[None]:
     """Draws labels as plain text in any script, so that two dollar signs are not mathematics."""
-    with matplotlib.rc_context(
-        {"text.parse_math": False, "text.usetex": False, "font.family": fonts.families()}
-    ):
+    plain: Any = {"text.parse_math": False, "text.usetex": False, "font.family": fonts.families()}
+    with matplotlib.rc_context(plain):
         yield
 
 
@@ -57,7 +56,9 @@ def learning_curves(comparison: Comparison) -> Figure:
     labels = [row.label for row in rows[:COLOURS]]
     if len(rows) > COLOURS:
         labels.append(f"{len(rows) - COLOURS} more")
-    _legend(figure, labels)
+    handles = [Line2D([], [], c=_colour(i)) for i in range(len(labels))]
+    # The legend stands outside the figure, so that long names squeeze nothing.
+    figure.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 0.98), frameon=False)
     return figure
 
 
@@ -124,12 +125,6 @@ def _against(axes: Axes, lines: dict[str, list[Row]], field: str, criterion: str
         axes.set_xlim(-0.5, len(values) - 0.5)
     if joined and 1 < len(lines) <= COLOURS:
         axes.legend(fontsize="x-small", frameon=False)
-
-
-def _legend(figure: Figure, labels: Sequence[str]) -> None:
-    """Puts the legend outside the figure, so that long names squeeze nothing."""
-    handles = [Line2D([], [], c=_colour(i)) for i in range(len(labels))]
-    figure.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 0.98), frameon=False)
 
 
 def _colour(index: int) -> str:

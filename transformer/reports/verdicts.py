@@ -100,7 +100,9 @@ class Comparison:
 
     def notes(self) -> list[str]:
         """Returns what the table means, in words."""
-        notes, tested = [], [r for r in self.results if r["difference"] is not None]
+        tested = [result for result in self.results if result["difference"] is not None]
+        verdicts = {result["verdict"] for result in tested}
+        notes = []
         if any(len(row.runs) > 1 for row in self.rows):
             notes.append("± is the standard deviation over seeds.")
         if self.reference:
@@ -118,10 +120,8 @@ class Comparison:
                 notes.append("With two seeds even a large difference can fail the test. Add more.")
             if self.selected and tested and all(r["verdict"] != "best" for r in self.results):
                 notes.append(f"{other} ranks first, but is not shown to be the best.")
-        notes += [
-            text for key, text in REMEDIES.items() if any(r["verdict"] == key for r in tested)
-        ]
-        if len(tested) > 1 and any(r["verdict"] not in REMEDIES for r in tested):
+        notes += [text for verdict, text in REMEDIES.items() if verdict in verdicts]
+        if len(tested) > 1 and verdicts - REMEDIES.keys():
             choice = ", and for the choice of the first" if self.selected else ""
             notes.append(f"The p-values are corrected for {len(tested) + 1} rows{choice}.")
         if any(r["sacrebleu_p_value"] is not None for r in tested):
@@ -191,7 +191,8 @@ class Comparison:
         ours, theirs = (statistics.fmean(x.scores[self.criterion]) for x in (row, reference))
         result["difference"] = ours - theirs
         needed = {}  # Each test that applies, with the verdict where it cannot be made.
-        if _differ_by_luck(row, reference):
+        same_runs = row.trainings and row.trainings == reference.trainings
+        if (row.seeded or reference.seeded) and not same_runs:  # Training's luck lies between them.
             needed["seed_p_value"] = NEEDS_SEEDS
             result["seed_p_value"] = None if self.adaptive else self._seed_p_values[id(row)]
         if row.systems:
@@ -215,10 +216,8 @@ class Comparison:
         return found
 
     def _printed(self, row: Row, result: dict[str, Any]) -> dict[str, Any]:
-        style, count = self.metrics[self.criterion].format, len(row.runs)
-        cells = row.columns | {
-            "seeds": f"{count} of {count + row.missing}" if row.missing else count
-        }
+        n = len(row.runs)
+        cells = row.columns | {"seeds": f"{n} of {n + row.missing}" if row.missing else n}
         for name in dict.fromkeys(name for other in self.rows for name in other.scores):
             metric = self.metrics[name]
             cells[metric.label] = mean_and_spread(metric, row.scores.get(name, []))
@@ -227,16 +226,11 @@ class Comparison:
         for name, heading in SHARES.items():
             is_shown = result[name] or (name == "train_overlap" and result[name] is not None)
             cells[heading] = f"{result[name]:.1%}" if is_shown else None
-        difference = result["difference"]
-        cells["difference"] = None if difference is None else format(difference, "+" + style)
+        gap = result["difference"]
+        style = self.metrics[self.criterion].format
+        cells["difference"] = None if gap is None else format(gap, "+" + style)
         cells |= {heading: _p(result[name]) for name, heading in P_VALUES.items()}
         return cells | {"verdict": result["verdict"]}
-
-
-def _differ_by_luck(row: Row, reference: Row) -> bool:
-    """Whether the luck of training stands between two rows, as it does not within one run."""
-    same_runs = bool(row.trainings) and row.trainings == reference.trainings
-    return (row.seeded or reference.seeded) and not same_runs
 
 
 def mean_and_spread(metric: Metric, scores: Sequence[float]) -> str | None:

@@ -8,7 +8,7 @@ import itertools
 import math
 import random
 import runpy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -56,12 +56,11 @@ class Sweep:
         require(isinstance(other, Sweep), "Only grid, variants, draws and seeds can be chained.")
         return Sweep(self.points + other.points)
 
-    def without(self, fields: Iterable[str]) -> "Sweep":
+    def without(self, fields: Container[str]) -> "Sweep":
         """Returns the sweep with these fields no longer swept."""
-        gone = set(fields)
 
         def kept(values: dict[str, Any]) -> dict[str, Any]:
-            return {field: x for field, x in values.items() if field not in gone}
+            return {field: x for field, x in values.items() if field not in fields}
 
         points = (Point(kept(point.changes), kept(point.axes)) for point in self.points)
         return Sweep(tuple({repr(point): point for point in points}.values()))

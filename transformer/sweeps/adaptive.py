@@ -14,8 +14,7 @@ from transformer.errors import UserError, require
 from transformer.plugins import TASKS
 from transformer.runs.metrics import read_metrics
 from transformer.sweeps import Adaptive, Point, Uniform, is_whole, report, worker
-from transformer.sweeps.data import check_data
-from transformer.sweeps.plan import check_axes, is_released
+from transformer.sweeps.plan import check_axes, check_data
 from transformer.sweeps.trials import Trial, lock, make_trial
 
 try:
@@ -49,7 +48,7 @@ class AdaptiveSweep:
         samples = list(map(self._trial, points))
         self.task = TASKS[self.config.task]
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        if not any(map(is_released, self.trials())):
+        if not any(map(Trial.is_released, self.trials())):
             check_axes(samples)
 
     def trials(self) -> list[Trial]:

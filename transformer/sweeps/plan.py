@@ -1,4 +1,4 @@
-"""Lists a sweep's trials. A field that changes no model is refused, and none is trained twice."""
+"""Lists a sweep's trials, and checks their folder, their swept fields and their data."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,11 +10,16 @@ from transformer.config import differences, flatten
 from transformer.config.field import Role, has_role
 from transformer.config.usage import effective_fields, refuse_unread_flags, unread_fields
 from transformer.console import log
+from transformer.data.corpora.named import corpus_of
+from transformer.data.prepared import Data
 from transformer.errors import UserError, require
+from transformer.plugins import TASKS
 from transformer.reports.comparability import settings
 from transformer.runs.folder import RunFolder
+from transformer.runs.weights import split_run
 from transformer.sweeps import VARIANT, Sweep
-from transformer.sweeps.trials import LOCKS, Trial, make_trial
+from transformer.sweeps.trials import LOCKS, TO_DO, Trial, blamed_on, make_trial
+from transformer.training import warm_start
 from transformer.training.resolve import resolved
 
 
@@ -53,14 +58,9 @@ def plan(
     planned = list(trials.values())
     if not any(trial.folder.is_used() for trial in planned):
         refuse_unread_flags(overrides, [trial.config for trial in planned])
-    if not any(map(is_released, planned)):
+    if not any(map(Trial.is_released, planned)):
         planned = _without_repeats(planned)
     return _in_earlier_folders(planned, workdir)
-
-
-def is_released(trial: Trial) -> bool:
-    """Whether a release that checked no swept field began the trial. Its sweep may go on."""
-    return trial.config.data.reader_version == 1
 
 
 def check_axes(trials: Sequence[Trial]) -> None:
@@ -103,13 +103,82 @@ def _without_repeats(trials: Sequence[Trial]) -> list[Trial]:
     return kept
 
 
+def check_data(trials: Sequence[Trial]) -> None:
+    """Prepares each corpus once for all its trials, and checks that it is still their text."""
+    prepared: dict[object, Data] = {}
+    for trial in trials:
+        with blamed_on(trial.name):
+            data = _prepare(trial, prepared)
+            if trial.state() in TO_DO:
+                TASKS[trial.config.task].objective(trial.config, data.assets)
+        trial.folder.check(trial.config, data.hashes)
+
+
+def check_reported_data(trials: Sequence[Trial]) -> list[str]:
+    """Refuses changed data as `check_data` does, and returns a remark where it cannot be read.
+
+    A report may be made where the files are not, and it downloads no corpus.
+    """
+    prepared: dict[object, Data] = {}
+    unread: dict[str, str] = {}
+    for trial in trials:
+        data = trial.config.data
+        if not trial.folder.is_used() or repr(data) in unread:
+            continue
+        if not (data.train or data.dev or not corpus_of(data).pinned or _moved(trial)):
+            continue
+        try:
+            hashes = _prepare(trial, prepared).hashes
+        except (UserError, OSError) as error:
+            if _moved(trial):  # Other files were named, and nothing shows them to be the same.
+                raise
+            unread[repr(data)] = (
+                "The scores are on the data as it was in training. It could not be read to check "
+                f"that it is unchanged: {str(error).split('. ')[0].removesuffix('.')}."
+            )
+        else:
+            trial.folder.check(trial.config, hashes)
+    return list(dict.fromkeys(unread.values()))
+
+
+def warn_of_moved_parents(trials: Sequence[Trial]) -> None:
+    """Warns before a trial starts from another step of its parent than earlier trials did."""
+    waiting = {t.config.train.init_from: t for t in trials if t.state() == "new"}
+    for trial in trials:
+        name = trial.config.train.init_from
+        if name and name in waiting and trial.folder.is_used():
+            before = trial.folder.record().get("parent", {}).get("steps")
+            now = warm_start.parent(waiting.pop(name).config).checkpoints.choose(split_run(name)[1])
+            if before not in (None, now):
+                log.warning(
+                    f"{name} is at step {now[-1]:,}, and was at {before[-1]:,} for {trial.name}, "
+                    "so the trials will not be ranked together. For a ranking, begin again in a "
+                    "new --workdir with train.init_from=RUN@STEP."
+                )
+
+
+def _prepare(trial: Trial, prepared: dict[object, Data]) -> Data:
+    """Returns the trial's data. One that has begun has its own vocabulary."""
+    config = trial.config
+    assets = warm_start.given_assets(config, trial.folder)
+    task = TASKS[config.task]
+    own = [flatten(config)[name] for name in task.fields]
+    key = repr((config.data, own)), assets and assets.fingerprint
+    if key not in prepared:
+        prepared[key] = task.checked_data(config, assets)
+    return prepared[key]
+
+
+def _moved(trial: Trial) -> bool:
+    """Whether the config names other files than those that the trial was trained on."""
+    before = trial.folder.config().data
+    return any(before[name] != trial.config.data[name] for name in ("train", "dev"))
+
+
 def _no_effect(name: str, trial: Trial) -> UserError:
     cause = unread_fields(trial.config).get(name)
-    why = (
-        f"with {cause}, nothing reads it"
-        if cause
-        else f"{flatten(trial.config)[name]} changes nothing here"
-    )
+    value = flatten(trial.config)[name]
+    why = f"with {cause}, nothing reads it" if cause else f"{value} changes nothing here"
     return UserError(
         f"{name} cannot be swept: {why}, so {trial.name} and another trial would be the same "
         "model. Take it out of the sweep."
@@ -117,7 +186,7 @@ def _no_effect(name: str, trial: Trial) -> UserError:
 
 
 def _in_earlier_folders(trials: list[Trial], workdir: Path) -> list[Trial]:
-    """A sweep that gains a field renames its trials. Those that have run keep their folders."""
+    """Gives trials that have run their old folders, since a new swept field renames them."""
     names = {trial.name for trial in trials}
     for record in sorted(workdir.glob("*/run.json")):
         if (folder := RunFolder(record.parent)).path.name not in names and folder.is_used():

@@ -14,8 +14,13 @@ from transformer.errors import require
 from transformer.paths import local_path
 from transformer.reports.verdicts import Comparison
 from transformer.sweeps import Adaptive, Sweep, report, worker
-from transformer.sweeps.data import check_data, check_reported_data, warn_of_moved_parents
-from transformer.sweeps.plan import check_folder, plan
+from transformer.sweeps.plan import (
+    check_data,
+    check_folder,
+    check_reported_data,
+    plan,
+    warn_of_moved_parents,
+)
 from transformer.sweeps.trials import TO_DO, Trial, lock
 from transformer.training.mesh import make_mesh
 

@@ -41,12 +41,19 @@ class Trial:
     def is_finished(self) -> bool:
         return self.config.train.steps in self.folder.checkpoints.steps()
 
+    def is_released(self) -> bool:
+        """Whether a release that checked no swept field began the trial. Its sweep may go on."""
+        return self.config.data.reader_version == 1
+
     def ending(self) -> dict[str, Any] | None:
         """Returns the "state" (failed or pruned) and the "reason", if this config ended early."""
         if not self._ending.exists() or self.is_finished():
             return None
         ending = files.read_json(self._ending)
-        return None if self._has_changed(ending["config"]) else ending
+        # A change, such as a smaller micro-batch where memory ran out, earns another try.
+        now = flatten(self.config)
+        is_same = all(now.get(k) == x for k, x in ending["config"].items() if k != "data.dir")
+        return ending if is_same else None
 
     def end(self, state: str, reason: str) -> None:
         record = {"state": state, "reason": reason, "config": flatten(self.config)}
@@ -62,13 +69,8 @@ class Trial:
 
     @property
     def _ending(self) -> Path:
-        """Beside the folder, which may fail before it is a run."""
+        """The record of an early end. It lies beside the folder, which may never become a run."""
         return self.folder.path.with_name(f"{self.name}.ended.json")
-
-    def _has_changed(self, before: Mapping[str, Any]) -> bool:
-        """A smaller micro-batch, for one, earns a trial that ran out of memory another try."""
-        now = flatten(self.config)
-        return any(now.get(name) != value for name, value in before.items() if name != "data.dir")
 
 
 def make_trial(

@@ -11,7 +11,7 @@ from transformer.console import log
 from transformer.errors import nearest, require
 from transformer.files import PARTIAL
 from transformer.interop.exports import huggingface
-from transformer.interop.exports.known import check_known
+from transformer.interop.exports.weights import check_known
 from transformer.paths import local_path
 from transformer.tasks.translation.predictor import Translator
 

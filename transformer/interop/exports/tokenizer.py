@@ -44,7 +44,9 @@ def write_tokenizer(translator: Translator, folder: Path) -> bool:
         "split_special_tokens": saved.get("split_special_tokens", True),
     }
     if "pieces" in saved:
-        _write_marian(saved, folder)
+        write_json(folder / "vocab.json", {piece: i for i, piece in enumerate(saved["pieces"])})
+        for side in "source", "target":
+            (folder / f"{side}.spm").write_bytes(base64.b64decode(saved[side]))
         added = {saved["pieces"].index(x["content"]): x for x in saved.get("added_tokens", ())}
         settings |= {name: data[name] for name in ("source_lang", "target_lang")}
         settings |= {"tokenizer_class": "MarianTokenizer", "added_tokens_decoder": added}
@@ -96,16 +98,13 @@ def _regex(pattern: str) -> Regex:
     return Regex(re.sub(r"\\.", lambda escape: classes.get(escape[0], escape[0]), pattern))
 
 
-def _write_marian(saved: dict[str, Any], folder: Path) -> None:
-    write_json(folder / "vocab.json", {piece: i for i, piece in enumerate(saved["pieces"])})
-    for side in "source", "target":
-        (folder / f"{side}.spm").write_bytes(base64.b64decode(saved[side]))
-
-
 def _byte_pairs(pieces: Sequence[str]) -> Tokenizer:
     """Returns a tokeniser of the `tokenizers` library that splits text as `Subwords` does."""
     ids = {piece: i for i, piece in enumerate(pieces)}
-    merges = _merges(pieces[RESERVED:])
+    # SentencePiece joins any two pieces that make a third, so every such split is a merge.
+    learned = dict.fromkeys(pieces[RESERVED:])
+    splits = ((piece[:i], piece[i:]) for piece in learned for i in range(1, len(piece)))
+    merges = [(left, right) for left, right in splits if left in learned and right in learned]
     tokenizer = Tokenizer(models.BPE(ids, merges, unk_token=UNKNOWN, byte_fallback=True))
     tokenizer.normalizer = normalizers.Sequence(
         [normalizers.Prepend(SPACE), normalizers.Replace(" ", SPACE)]
@@ -113,10 +112,3 @@ def _byte_pairs(pieces: Sequence[str]) -> Tokenizer:
     steps = decoders.Replace(SPACE, " "), decoders.ByteFallback(), decoders.Fuse()
     tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", left=1)])
     return tokenizer
-
-
-def _merges(pieces: Sequence[str]) -> list[tuple[str, str]]:
-    """Returns every split of each piece into two others, since SentencePiece joins any of them."""
-    known = set(pieces)
-    splits = ((piece[:i], piece[i:]) for piece in pieces for i in range(1, len(piece)))
-    return [split for split in splits if known.issuperset(split)]

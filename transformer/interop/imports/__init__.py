@@ -91,9 +91,8 @@ def _search_fields(checkpoint: Checkpoint, task: str) -> dict[str, Any]:
     if task not in ("translation", "language_model"):
         return {}
     settings = checkpoint.generation
-    unused = [
-        f"{x}={settings[x]}" for x, off in SEARCH.items() if settings.get(x) not in (None, off)
-    ]
+    stated = [name for name, off in SEARCH.items() if settings.get(name) not in (None, off)]
+    unused = [f"{name}={settings[name]}" for name in stated]
     if any(len(word) > 1 for word in settings.get("bad_words_ids") or ()):
         unused.append("bad_words_ids of several tokens")
     if unused:

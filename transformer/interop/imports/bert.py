@@ -15,6 +15,7 @@ from transformer.tasks.classification.labels import labels_of
 LAYER, HEAD = "encoder.layer.{}", "cls.predictions"
 WORDS = "embeddings.word_embeddings.weight"
 TYPES = "embeddings.token_type_embeddings.weight"
+PROJECTIONS = "self.query", "self.key", "self.value", "output.dense"
 CLASSIFIER, HEADLESS = "BertForSequenceClassification", "BertModel"
 
 
@@ -109,11 +110,7 @@ FAMILY = Family(
         "token_types": TYPES,
         "encoder/positions": "embeddings.position_embeddings.weight",
         **norm("encoder/embedding_norm", "embeddings.LayerNorm"),
-        **attention(
-            "encoder/layers/self_attention",
-            f"{LAYER}.attention",
-            *("self.query", "self.key", "self.value", "output.dense"),
-        ),
+        **attention("encoder/layers/self_attention", f"{LAYER}.attention", *PROJECTIONS),
         **norm("encoder/layers/self_attention_norm", f"{LAYER}.attention.output.LayerNorm"),
         **linears("encoder/layers/feed_forward", w1=f"{LAYER}.intermediate.dense"),
         **linears("encoder/layers/feed_forward", w2=f"{LAYER}.output.dense"),

@@ -80,7 +80,7 @@ class Checkpoint:
         return self.optional_json("generation_config.json") or self.settings
 
     def token_id(self, name: str) -> Any:
-        """Returns an id such as "bos_token_id". As in transformers, generation_config.json is first."""
+        """Returns an id such as "bos_token_id". The generation settings override config.json."""
         found = self.generation.get(name)
         return self.settings.get(name) if found is None else found
 
@@ -132,12 +132,9 @@ class Checkpoint:
             raise UserError(f"Cannot read {file} of {self.name} ({error}). Get it again.") from None
 
     def _download(self, patterns: list[str]) -> Path:
+        wanted: dict[str, Any] = {"revision": self._revision, "allow_patterns": patterns}
         try:
-            return Path(
-                huggingface_hub.snapshot_download(
-                    self.name, revision=self._revision, allow_patterns=patterns
-                )
-            )
+            return Path(huggingface_hub.snapshot_download(self.name, **wanted))
         except errors.HFValidationError:
             raise UserError(f"There is no folder {self.name}. Check the path.") from None
         except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:

@@ -70,9 +70,8 @@ def activation(checkpoint: Checkpoint, setting: str) -> str:
 def translation_ids(checkpoint: Checkpoint, named: dict[str, int]) -> dict[str, int]:
     """Returns a translator's special ids by role, given those of its tokenizer."""
     settings, ends = checkpoint.generation, checkpoint.end_ids()
-    forced = [
-        x for x in ("forced_bos_token_id", "forced_decoder_ids") if settings.get(x) is not None
-    ]
+    forcing = "forced_bos_token_id", "forced_decoder_ids"
+    forced = [name for name in forcing if settings.get(name) is not None]
     forced += ["several values of eos_token_id"] if len(ends) > 1 else []
     require(
         not forced,
