@@ -12,9 +12,9 @@ from flax import linen as nn
 from transformer.config import load_config, with_changes
 from transformer.config.usage import unread_fields
 from transformer.data.text.packing import pad
+from transformer.models.config import model_config
 from transformer.models.transformer import Transformer
 from transformer.runs.metrics import read_metrics
-from transformer.tasks.architecture import model_config
 
 PAD, BOS, EOS = 0, 1, 2
 SMALL = {

@@ -24,7 +24,7 @@ from transformer.cards import peak_flops
 from transformer.data.text.packing import PackedRows, pad
 from transformer.decoding import scheduler
 from transformer.tasks import batching
-from transformer.tasks.next_token import NextToken
+from transformer.tasks.cross_entropy import NextToken
 from transformer.training import memory
 
 

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-import transformer.builtin  # noqa: F401
+import transformer.builtin
 from transformer import plugins
 from transformer.config.field import Field, Role
 from transformer.data.corpora.corpus import Corpus
@@ -22,19 +22,6 @@ register_layer = plugins.LAYERS.register
 register_optimizer = plugins.OPTIMIZERS.register
 register_schedule = plugins.SCHEDULES.register
 register_corpus = plugins.CORPORA.register
-
-__all__ = [
-    "Corpus",
-    "Field",
-    "Metric",
-    "Role",
-    "Task",
-    "UserError",
-    "compare",
-    "load",
-    "register_fields",
-    "train_and_evaluate",
-]
 
 _HOMES = {
     "compare": "reports.compare_runs",

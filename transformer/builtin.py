@@ -17,7 +17,7 @@ plugins.OPTIMIZERS.register("adam", "transformer.training.optimizer:adamw")  # W
 for name in "adamw", "muon":
     plugins.OPTIMIZERS.register(name, f"transformer.training.optimizer:{name}")
 for name in "inverse_sqrt", "linear", "cosine", "constant":
-    plugins.SCHEDULES.register(name, f"transformer.training.schedules:{name}")
+    plugins.SCHEDULES.register(name, f"transformer.training.optimizer:{name}")
 
 for name in "phrases", "multi30k", "multi30k_raw", "tatoeba", "wmt14", "shakespeare", "ptb", "sst2":
     plugins.CORPORA.register(name, f"transformer.data.corpora.named:{name.upper()}")

@@ -60,7 +60,7 @@ def without_weights(folder: RunFolder, overrides: Mapping[str, Any] | None = Non
         is_headless=record.get("headless", False),
     )
     task = TASKS[config.task]
-    assets = task.load_assets(folder.path)
+    assets = task.assets_in(folder.path)
     return task.predictor(config, assets, None, origin, corpus=folder.corpus())
 
 

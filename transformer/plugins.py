@@ -60,8 +60,7 @@ class Registry(Mapping[str, Any]):
         self.entries[name] = Entry(part, plugin, tuple(fields))
 
     def __getitem__(self, name: str) -> Any:
-        part = self.entries[name].part
-        return pkgutil.resolve_name(part) if isinstance(part, str) else part
+        return resolve_part(self.entries[name].part)
 
     def __contains__(self, name: object) -> bool:
         return name in self.entries
@@ -88,9 +87,14 @@ def register_fields(fields: Mapping[str, Any]) -> None:
         FIELDS.register(name, field)
 
 
+def resolve_part(part: Any) -> Any:
+    """Returns a part, which is imported first if it is given as "module:attribute"."""
+    return pkgutil.resolve_name(part) if isinstance(part, str) else part
+
+
 def lazily(name: str) -> Callable[..., Any]:
     """Returns a function that imports "module:attribute" and calls it, so that JAX loads late."""
-    return lambda *args, **options: pkgutil.resolve_name(name)(*args, **options)
+    return lambda *args, **options: resolve_part(name)(*args, **options)
 
 
 def search_also(*folders: Path) -> None:

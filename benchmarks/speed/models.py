@@ -9,8 +9,8 @@ from benchmarks.speed.works import DECODING_BATCHES, EVEN
 from transformer.data.records.lines import read_lines
 from transformer.interop.exports import export_ctranslate2, export_huggingface
 from transformer.plugins import TASKS
-from transformer.runs.creation import write_finished_run
 from transformer.runs.folder import RunFolder
+from transformer.runs.weights import write_finished_run
 from transformer.training.parameters import initial_params
 from transformer.training.resolve import resolved
 

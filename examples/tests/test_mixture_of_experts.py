@@ -12,9 +12,9 @@ from transformer.decoding.search import Request, Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling
 from transformer.models.attention import AttentionInputs
+from transformer.models.config import model_config
 from transformer.models.transformer import DecoderOnly
 from transformer.models.weights import count_parameters, count_products, parameter_specs
-from transformer.tasks.architecture import model_config
 
 D, D_FF, EXPERTS, ACTIVE = 16, 24, 4, 2
 TEXTS = [[5, 9, 4, 7, 3], [8], [6, 6, 11]]
@@ -24,7 +24,7 @@ def small(**fields):
     sizes = {"d_model": D, "d_ff": D_FF, "num_heads": 2, "decoder_layers": 2, "activation": "relu"}
     fields = sizes | {"layer": "moe", "experts": EXPERTS, "active_experts": ACTIVE} | fields
     config = with_changes(load_config("tiny"), {f"model.{k}": v for k, v in fields.items()})
-    return model_config(config, vocab_size=12, training=True)
+    return model_config(config, vocab_size=12)
 
 
 @pytest.fixture(scope="module")

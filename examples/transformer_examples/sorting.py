@@ -22,11 +22,9 @@ from transformer.config.field import up_to
 from transformer.data.prepared import Data
 from transformer.metrics.scores import Ratio
 from transformer.models.attention import AttentionInputs
-from transformer.models.config import ModelConfig
+from transformer.models.config import ModelConfig, model_config
 from transformer.models.layer import Stack
 from transformer.models.positions import sinusoids
-from transformer.plugins import LAYERS
-from transformer.tasks.architecture import model_config
 from transformer.tasks.evaluator import Evaluator, HostMap, Scores
 from transformer.tasks.objective import Hyperparameters, Objective
 from transformer.tasks.predictor import Predictor
@@ -89,7 +87,7 @@ class Sorter(nn.Module):
         x = nn.Embed(c.vocab_size, c.d_model)(lists) * c.d_model**0.5
         x += sinusoids(positions, c.d_model)
         inputs = AttentionInputs(ops.Segments(segments, segments), positions)
-        x = Stack(c, c.encoder_layers, LAYERS[c.layer], name="encoder")(x, inputs, rng=rng)
+        x = Stack(c, c.encoder_layers, c.layer, name="encoder")(x, inputs, rng=rng)
         return nn.Dense(c.vocab_size)(x.astype("float32"))
 
 
@@ -110,7 +108,7 @@ class Sorting(Objective):
 
 
 def objective(config: ConfigDict, assets: None) -> Sorting:
-    sizes = model_config(config, config.sorting.digits + 1, training=True)
+    sizes = model_config(config, config.sorting.digits + 1)
     return Sorting(Sorter(sizes), config.data.max_length)
 
 
@@ -164,6 +162,7 @@ transformer.register_task(
         predictor=SortingPredictor,
         evaluator=SortingEvaluator,
         stacks=("encoder",),
+        ignores=("data.train", "data.corpus", "train.label_smoothing", "train.rdrop"),
         next_command=lambda config: 'echo "3 1 2" | transformer predict {}',
     ),
 )

@@ -11,8 +11,8 @@ from transformer.decoding.generate import generate
 from transformer.decoding.search import Request, Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import beam_search
-from transformer.tasks.likelihood import log_probs
-from transformer.tasks.next_token import NextToken
+from transformer.tasks.batching import log_probs
+from transformer.tasks.cross_entropy import NextToken
 from transformer.tasks.translation.objective import build_model
 
 every_form = pytest.mark.parametrize(("cell", "attends"), [("lstm", True), ("gru", False)])

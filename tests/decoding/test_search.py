@@ -11,8 +11,8 @@ from transformer.decoding.generate import generate
 from transformer.decoding.search import Request, Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling, beam_search, top_k
-from transformer.tasks.likelihood import log_probs
-from transformer.tasks.next_token import NextToken
+from transformer.tasks.batching import log_probs
+from transformer.tasks.cross_entropy import NextToken
 
 
 def search(model, params, requests, strategy, alpha=0.6, batch_size=None, unwritable=(PAD, BOS)):

@@ -9,8 +9,8 @@ from flax import linen as nn
 from tests.support import random_params, small_config
 from transformer import ops
 from transformer.models.attention import AttentionInputs
+from transformer.models.config import model_config
 from transformer.models.layer import Norm, Stack
-from transformer.tasks.architecture import model_config
 
 CONFIG = model_config(small_config(model__norm="post"), vocab_size=0)
 RNG = ops.DropoutRng(jnp.uint32(5), jnp.uint32(0))

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import BOS, assert_trees_close, loss_of, random_model, sentences
 from transformer.data.text.packing import pad
-from transformer.tasks.next_token import NextToken
+from transformer.tasks.cross_entropy import NextToken
 
 torch = pytest.importorskip("torch")
 D = 16

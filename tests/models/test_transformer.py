@@ -6,12 +6,12 @@ from tests.support import BOS, assert_trees_close, loss_of, random_model, senten
 from transformer import ops
 from transformer.config import load_config
 from transformer.data.text.packing import pack, pad
+from transformer.models.config import model_config
 from transformer.models.positions import rotate
 from transformer.models.transformer import Transformer
 from transformer.models.weights import count_parameters
-from transformer.tasks.architecture import model_config
-from transformer.tasks.likelihood import log_probs
-from transformer.tasks.next_token import NextToken
+from transformer.tasks.batching import log_probs
+from transformer.tasks.cross_entropy import NextToken
 from transformer.training.parameters import specs_of
 
 VARIANTS = {

@@ -11,11 +11,11 @@ import pytest
 from tests.support import BOS, loss_of, random_params, sentences, small_config
 from transformer import ops
 from transformer.data.text.packing import pack
+from transformer.models.config import model_config
 from transformer.models.layer import FeedForward
 from transformer.models.transformer import Transformer
 from transformer.ops import dispatch
-from transformer.tasks.architecture import model_config
-from transformer.tasks.next_token import NextToken
+from transformer.tasks.cross_entropy import NextToken
 
 GPU = jax.default_backend() == "gpu"
 TOKENS = 8192 if GPU else 256
@@ -122,7 +122,7 @@ def test_feed_forward(d):
 
     def f(kernels, x, w1, b1, w2, b2):
         changes = {"model.d_model": d, "model.d_ff": d_ff, "model.kernels": kernels}
-        network = FeedForward(model_config(small_config(**changes), 128, training=True))
+        network = FeedForward(model_config(small_config(**changes), 128))
         return network.apply({"params": {"w1": w1, "b1": b1, "w2": w2, "b2": b2}}, x)
 
     check(f, [normal(1, TOKENS, d)], (*weights, normal(d, scale=0.1)))

@@ -15,7 +15,7 @@ from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import beam_search
 from transformer.devices import lowering_platforms
 from transformer.planning.plan import setup_for
-from transformer.tasks.next_token import NextToken
+from transformer.tasks.cross_entropy import NextToken
 from transformer.tasks.translation.objective import build_model
 from transformer.training.mesh import AXES, AXIS_TYPES
 

@@ -11,15 +11,3 @@ from transformer.config.access import (
 from transformer.config.derived import derived_sizes
 from transformer.config.files import load_config
 from transformer.config.validation import validate
-
-__all__ = [
-    "default_config",
-    "derived_sizes",
-    "differences",
-    "flatten",
-    "from_dict",
-    "load_config",
-    "override",
-    "validate",
-    "with_changes",
-]

@@ -139,3 +139,5 @@ SHARED_FIELDS = {
     **all_read_if(IS_TRANSFORMER, TRANSFORMER),
     **all_read_if(IS_NETWORK, NETWORK),
 }
+# For tasks on the encoder alone: a vector each for the two texts of a pair. Pairs turn it on.
+ENCODER_FIELDS = {"model.token_types": Field(False, read_if=(IS_TRANSFORMER,))}

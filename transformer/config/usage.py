@@ -22,7 +22,7 @@ def unread_fields(config: ConfigDict) -> dict[str, str]:
     Where there are several causes, the most general one is given.
     """
     values, task = flatten(config), TASKS[config.task]
-    unread = {"data.reader_version": "training setting it itself", **task.unread(config)}
+    unread = {"data.reader_version": "training setting it itself"}
     if config.optimizer.warmup_steps >= config.train.steps:
         unread["optimizer.schedule"] = "a warm-up as long as train.steps"
     for name in values.keys() & FIELDS.keys():
@@ -33,9 +33,7 @@ def unread_fields(config: ConfigDict) -> dict[str, str]:
         brought = {name for entry in registry.entries.values() for name in entry.fields}
         own = registry.entries[chosen].fields if chosen in registry else ()
         unread |= dict.fromkeys(brought.difference(own), f"{registry.selector}={chosen}")
-    for stack in {"encoder", "decoder"}.difference(task.stacks) if task.stacks else ():
-        unread[f"model.{stack}_layers"] = f"task={config.task}"
-    return unread
+    return unread | task.unread(config)
 
 
 def foreign_fields(config: ConfigDict) -> set[str]:

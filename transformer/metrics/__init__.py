@@ -1,5 +1,6 @@
 """Scores that are kept example by example, and the statistics that compare them."""
 
+import math
 from typing import NamedTuple
 
 
@@ -20,3 +21,8 @@ class Metric(NamedTuple):
 LOSS = Metric("loss", higher_is_better=False, has_interval=False)
 TOKEN_LOSS = LOSS._replace(is_per_token=True)
 PERPLEXITY = TOKEN_LOSS._replace(label="perplexity", format=".2f")
+
+
+def perplexity(loss: float) -> float:
+    """Returns e to the loss, which is in nats a token. Beyond 700, a float would overflow."""
+    return loss if loss == math.inf else math.exp(min(loss, 700))

@@ -3,6 +3,12 @@
 import types
 from typing import Any
 
+from ml_collections import ConfigDict
+
+from transformer.config import derived_sizes, flatten
+from transformer.devices import arithmetic_dtype
+from transformer.plugins import LAYERS
+
 
 class ModelConfig(types.SimpleNamespace):
     """`vocab_size`, and every field of the config's `model` group, a plug-in's included."""
@@ -15,3 +21,11 @@ class ModelConfig(types.SimpleNamespace):
 
     def replace(self, **changes: Any) -> "ModelConfig":
         return ModelConfig(**vars(self) | changes)
+
+
+def model_config(config: ConfigDict, vocab_size: int) -> ModelConfig:
+    """Returns the model's view of a config, in which `layer` is the class that it names."""
+    fields = flatten(config.model) | derived_sizes(config)
+    fields = {name: tuple(x) if isinstance(x, list) else x for name, x in fields.items()}
+    fields |= {"dtype": arithmetic_dtype(config.model.dtype), "layer": LAYERS[config.model.layer]}
+    return ModelConfig(vocab_size=vocab_size, **fields)

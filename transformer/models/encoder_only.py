@@ -11,7 +11,6 @@ from transformer.models.config import ModelConfig
 from transformer.models.layer import Norm
 from transformer.models.transformer import Embeddings, Features, TextModel, TextStack
 from transformer.models.weights import matrix, normal, table, vector, xavier, zeros
-from transformer.plugins import LAYERS
 
 Indices = Int[Array, "batch answers"]  # The tokens of each row at which a head answers.
 
@@ -22,7 +21,7 @@ class EncoderOnly(TextModel):
     def setup(self) -> None:
         c = self.config
         self.embeddings = Embeddings(c)
-        self.encoder = TextStack(c, c.encoder_layers, LAYERS[c.layer])
+        self.encoder = TextStack(c, c.encoder_layers, c.layer)
         if c.token_types:
             self.token_types = table(self, "token_types", zeros, type=2, embed=c.d_model)
 

@@ -15,7 +15,6 @@ from transformer.models.config import ModelConfig
 from transformer.models.layer import Norm, Stack
 from transformer.models.positions import RELATIVE_BUCKETS, relative_buckets, sinusoids
 from transformer.models.weights import normal, table, vector, zeros
-from transformer.plugins import LAYERS
 
 Tokens = Int[Array, "batch length"]
 Logits = Float[Array, "batch length vocabulary"]
@@ -41,8 +40,8 @@ class Transformer(TextModel):
     def setup(self) -> None:
         c = self.config
         self.embeddings = Embeddings(c)
-        self.encoder = TextStack(c, c.encoder_layers, LAYERS[c.layer])
-        self.decoder = TextStack(c, c.decoder_layers, LAYERS[c.layer], causal=True)
+        self.encoder = TextStack(c, c.encoder_layers, c.layer)
+        self.decoder = TextStack(c, c.decoder_layers, c.layer, causal=True)
 
     def features(
         self, source: Packed, target: Packed, rng: ops.DropoutRng | None = None
@@ -75,7 +74,7 @@ class DecoderOnly(TextModel):
     def setup(self) -> None:
         c = self.config
         self.embeddings = Embeddings(c)
-        self.decoder = TextStack(c, c.decoder_layers, LAYERS[c.layer], causal=True)
+        self.decoder = TextStack(c, c.decoder_layers, c.layer, causal=True)
 
     def features(self, text: Packed, rng: ops.DropoutRng | None = None) -> Features:
         x = self.decoder(self.embeddings.embed(text.tokens, "target"), text, rng=rng)

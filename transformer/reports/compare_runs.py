@@ -112,7 +112,7 @@ def compare(
     remark = f"Scored on {data or split}: {len(system.statistics):,} examples."
     if "signature" in report:
         remark += f" {metrics[task.criterion].label} is {report['signature']}"
-    remarks = [remark, *task.caveats([entry.config for entry in entries])]
+    remarks = [remark, *task.all_caveats([entry.config for entry in entries])]
     if len({repr(report.get("preparation")) for report in reports.values()}) > 1:
         remarks.append("Each run prepares its input as its corpus was, and these differ.")
     if "parent" in differing:

@@ -80,7 +80,7 @@ class RunFolder:
 
     def assets(self) -> Any:
         """Returns the run's vocabulary, or whatever else its task keeps beside the weights."""
-        return plugins.TASKS[self.config().task].load_assets(self.path)
+        return plugins.TASKS[self.config().task].assets_in(self.path)
 
     def corpus(self) -> CorpusProfile:
         """Returns what the run knows of its training text."""

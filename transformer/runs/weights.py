@@ -1,4 +1,4 @@
-"""Reading a run's weights, and checking that they still mean what they did."""
+"""Reading a run's weights, and writing those that no steps reached: imported or fitted ones."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,11 +7,15 @@ from typing import Any
 
 import jax
 import numpy as np
+from ml_collections import ConfigDict
 
+from transformer.data.profile import CorpusProfile
 from transformer.errors import UserError
-from transformer.models.stacking import unstack_layers
+from transformer.models.stacking import stack_layers, unstack_layers
 from transformer.runs import arrays
-from transformer.runs.folder import RunFolder
+from transformer.runs.checkpoints import Notes
+from transformer.runs.folder import RunFolder, weights_signature
+from transformer.runs.metrics import MetricsLog
 
 
 def split_run(run: str | Path, checkpoint: str | int = "best") -> tuple[Path, str | int]:
@@ -48,3 +52,26 @@ def _mean(folder: RunFolder, steps: Sequence[int], signature: Mapping[str, Any])
         wide = jax.tree.map(lambda x: x.astype(np.float64), weights)
         total = wide if total is None else jax.tree.map(np.add, total, wide)
     return jax.tree.map(lambda x: (x / len(steps)).astype(np.float32), total)
+
+
+def write_finished_run(
+    folder: RunFolder,
+    config: ConfigDict,
+    assets: Any,
+    params: Any,
+    record: Mapping[str, Any],
+    metrics: Mapping[str, float] | None = None,
+    corpus: CorpusProfile | None = None,
+) -> None:
+    """Writes one checkpoint, at `train.steps`, in a locked folder. `record` goes into run.json."""
+    step, saver = config.train.steps, arrays.Saver()
+    folder.describe(config, assets, {"data_hashes": {}, **record}, corpus)
+    if metrics:
+        with MetricsLog(folder.metrics_path, 0) as log:
+            log.write({"step": step, **metrics})
+    saver.save(
+        folder.checkpoints.partial(step),
+        {"weights": stack_layers(params, np.stack)},
+        then=lambda: folder.checkpoints.commit(step, Notes(weights_signature(config, assets))),
+    )
+    saver.wait()

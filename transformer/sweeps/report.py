@@ -59,7 +59,7 @@ def rank(trials: Sequence[Trial], adaptive: bool = False) -> Comparison:
     if waiting:
         remarks.append(f"{waiting} of {len(trials)} trials have not finished.")
     about = f"A trial's score is its best dev {metric.label}."
-    remarks = [about, *task.caveats([trial.config for trial in trials]), *remarks]
+    remarks = [about, *task.all_caveats([trial.config for trial in trials]), *remarks]
     ordered = scored + [row for row in rows.values() if not row.runs]
     reference = None if reason or not scored else baseline or scored[0]
     return Comparison(

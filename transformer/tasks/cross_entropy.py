@@ -1,4 +1,4 @@
-"""The loss of every model that chooses among tokens or labels, with label smoothing and R-Drop."""
+"""The objectives that choose among tokens or labels, with label smoothing and R-Drop."""
 
 import dataclasses
 import functools
@@ -7,15 +7,17 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from ml_collections import ConfigDict
 
 from transformer import ops
 from transformer.config.derived import attention_layers
+from transformer.data.rows import Answers, Packed
 from transformer.devices import matmul_precision
 from transformer.models.weights import count_products
 from transformer.tasks.objective import Hyperparameters, Objective
 
+LONGEST = 1024  # An encoder reads so many tokens at once, unless its positions are learned.
 # The arguments of the model's `features`, the labels, and which of those are not padding.
 Supervised = tuple[tuple[Any, ...], Int[Array, "rows labels"], Bool[Array, "rows labels"]]
 
@@ -98,3 +100,59 @@ class CrossEntropy(Objective):
                     h, layer, labels, self.smoothing, self.kernels, exact=rng is None
                 )
         return jnp.where(is_real, losses, 0.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class NextToken(CrossEntropy):
+    """A batch is a tuple of packed sides, the target last: (source, target) in translation."""
+
+    bos_id: int
+    sides: int = 2
+
+    def init(self, key: PRNGKeyArray) -> Any:
+        one = jnp.ones((1, 1), int)
+        return self.model.init(key, *[Packed(one, one, 0 * one)] * self.sides)["params"]
+
+    def abstract_row(self) -> Any:
+        ids = jax.ShapeDtypeStruct((self.length,), jnp.int32)
+        return (Packed(ids, ids, ids),) * self.sides
+
+    def supervised(self, batch: tuple[Packed, ...]) -> Supervised:
+        *sources, target = batch
+        return (*sources, self.shifted(target)), target.tokens, target.segments > 0
+
+    def shifted(self, target: Packed) -> Packed:
+        """Returns the decoder's input: each sentence one place later, behind the start token."""
+        earlier = jnp.roll(target.tokens, 1, axis=1)
+        return target._replace(tokens=jnp.where(target.positions == 0, self.bos_id, earlier))
+
+
+@dataclasses.dataclass(frozen=True)
+class Answering(CrossEntropy):
+    """An encoder answers at chosen places of its text. A batch is the text and its `Answers`."""
+
+    def init(self, key: PRNGKeyArray) -> Any:
+        one = jnp.ones((1, 1), int)
+        return self.model.init(key, Packed(one, one, 0 * one), 0 * one)["params"]
+
+    def supervised(self, batch: tuple[Packed, Answers]) -> Supervised:
+        text, answers = batch
+        return (text, answers.places), answers.labels, answers.is_real
+
+    def tokens(self, batch: Any) -> Int[Array, ""]:
+        return (batch[0].segments > 0).sum()
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def log_probs(
+        self, params: Any, text: Packed, places: Array
+    ) -> Float[Array, "rows answers choices"]:
+        with matmul_precision(self.model.config.dtype):
+            logits: Any = self.model.apply({"params": params}, text, places)
+        return jax.nn.log_softmax(logits)
+
+
+def longest_text(config: ConfigDict) -> int:
+    """Returns the most tokens that an encoder reads, with the start and the end."""
+    if config.model.positions == "learned":
+        return config.model.max_positions
+    return max(LONGEST, config.data.max_length)

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from transformer.data.text.preparation import Preparation
 from transformer.errors import require
 from transformer.metrics import significance
-from transformer.plugins import TASKS
+from transformer.plugins import TASKS, resolve_part
+from transformer.tasks.reading import read_scored
 
 # host_map(f, examples) is f(examples), a list with a result for each, worked out by all the hosts.
 HostMap = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
@@ -30,7 +32,7 @@ class Evaluator:
     """A predictor with a split, or with the files that `spec` names. A subclass gives `measure`."""
 
     def __init__(self, predictor: Any, split: str = "dev", spec: str | None = None) -> None:
-        self.predictor, self.split, self.spec = predictor, split, spec
+        self.predictor, self.split, self.spec = predictor.on(split, spec), split, spec
         self.task = TASKS[predictor.config.task]
 
     def measure(self, examples: Any, host_map: HostMap) -> Scores:
@@ -43,6 +45,10 @@ class Evaluator:
 
     def read(self) -> tuple[Any, dict[str, Any]]:
         """Returns the examples, and their "data_hash" with whatever else is known of them."""
+        if self.task.records:
+            return read_scored(
+                resolve_part(self.task.records), self.predictor, self.split, self.spec
+            )
         config, origin = self.predictor.config, self.predictor.origin
         require(
             self.split == "dev" and not self.spec,
@@ -61,7 +67,16 @@ class Evaluator:
 
     def describe(self, report: Mapping[str, Any]) -> Iterator[str]:
         """Yields the lines that `transformer evaluate` prints below the metrics."""
-        return iter(())
+        if (overlap := report.get("train_overlap")) is None:
+            yield f"{'overlap':<11}with the training set is not known"
+        else:
+            sources = report.get("train_source_overlap")
+            also = f", and {sources:.1%} of its sources" if sources else ""
+            yield f"{'overlap':<11}{overlap:.1%} of this data stands in the training set{also}"
+        if "unknown_share" in report:
+            yield f"{'unknown':<11}{report['unknown_share']:.1%} of the tokens"
+        if traits := Preparation(**report.get("preparation", {})).traits():
+            yield f"The text was {' and '.join(traits)}, as the training text is."
 
     def read_checked(self) -> tuple[Any, dict[str, Any]]:
         """Returns the examples and the header of a report on them. It needs no weights."""

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, Self
 from flax import linen as nn
 from ml_collections import ConfigDict
 
+from transformer.config import with_changes
 from transformer.data.profile import CorpusProfile
+from transformer.data.text.preparation import Preparation
 from transformer.errors import UserError
 from transformer.plugins import TASKS
 
@@ -37,7 +39,18 @@ class Predictor:
 
     @functools.cached_property
     def model(self) -> nn.Module:
-        return TASKS[self.config.task].objective(self.config, self.assets).model
+        """The objective's model, without kernels and recomputation, which pay only in training."""
+        config = with_changes(self.config, {"model.kernels": "plain", "model.remat": False})
+        return TASKS[config.task].objective(config, self.assets).model
+
+    @property
+    def preparation(self) -> Preparation:
+        """What is done to new text before the model reads it."""
+        return Preparation()
+
+    def on(self, split: str, spec: str | None = None) -> Self:
+        """Returns this model as it scores a split, or the files of a SPEC."""
+        return self
 
     def predict(self, inputs: Iterable[Any]) -> list[Any]:
         """Returns the model's answer to each input, as JSON can write it."""

@@ -13,7 +13,6 @@ from transformer.data.prepared import check_scored
 from transformer.data.records.files import RecordFiles
 from transformer.data.records.formats import READER_VERSION, TABLES, Reading
 from transformer.data.records.kinds import Records
-from transformer.data.text.preparation import Preparation
 from transformer.errors import UserError, require
 from transformer.tasks.predictor import Predictor
 
@@ -22,20 +21,15 @@ def read_scored(
     records: Records, predictor: Predictor, split: str, spec: str | None
 ) -> tuple[list[Any], dict[str, Any]]:
     """Returns the examples of a split or a SPEC, and the data's part of a report's header."""
-    data, preparation = predictor.config.data, Preparation()
-    if hasattr(predictor, "on"):  # It is a model of text, which prepares what it reads.
-        preparation = predictor.on(split, spec).preparation
-    given = list(
-        locate(records, predictor, spec) if spec else splits.read_split(records, data, split)
-    )
+    data, preparation = predictor.config.data, predictor.on(split, spec).preparation
+    given = locate(records, predictor, spec) if spec else splits.read_split(records, data, split)
     name, seen = checks.name_of(data, split, spec), _seen(records, predictor, spec)
-    found = records.scored_set(given, name, preparation, seen)
+    found = records.scored_set(list(given), name, preparation, seen)
     if not spec:
         _require_same_split(records, predictor, split, found.hash)
     header = {"data_hash": found.hash, "preparation": preparation.to_dict()}
-    return found.examples, header | check_scored(
-        records, data, split, spec, found, predictor.assets
-    )
+    header |= check_scored(records, data, split, spec, found, predictor.assets)
+    return found.examples, header
 
 
 def locate(records: Records, predictor: Predictor, spec: str) -> RecordFiles:
@@ -64,10 +58,8 @@ def was_overridden(predictor: Predictor, field: str) -> bool:
 
 def _seen(records: Records, predictor: Predictor, spec: str | None) -> Seen | None:
     """Returns the training set's hashes. A run of format version 1 needs its files for them."""
-    data, recorded = (
-        predictor.config.data,
-        predictor.origin and predictor.origin.hashes.get("train"),
-    )
+    data = predictor.config.data
+    recorded = predictor.origin and predictor.origin.hashes.get("train")
     if predictor.corpus.seen is not None or not recorded or (spec and corpus_of(data).slow):
         return predictor.corpus.seen
     try:

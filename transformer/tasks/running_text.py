@@ -7,10 +7,9 @@ from jaxtyping import Float
 
 from transformer.data import plain_text
 from transformer.data.text.tokens import Sentences
+from transformer.metrics import perplexity
 from transformer.metrics.scores import Ratio
-from transformer.tasks.evaluator import HostMap, Scores, on_one_host
-from transformer.tasks.likelihood import perplexity
-from transformer.tasks.text_evaluator import TextEvaluator
+from transformer.tasks.evaluator import Evaluator, HostMap, Scores, on_one_host
 from transformer.tasks.text_predictor import TextPredictor
 
 
@@ -27,9 +26,7 @@ class RunningTextPredictor(TextPredictor):
         return np.add.reduceat(self.by_token(text, host_map), text.bounds[:-1])
 
 
-class RunningTextEvaluator(TextEvaluator):
-    records = plain_text.RECORDS
-
+class RunningTextEvaluator(Evaluator):
     def measure(self, examples: Sequence[str], host_map: HostMap) -> Scores:
         return Scores({"loss": Ratio(self.predictor.by_line(examples, host_map))})
 

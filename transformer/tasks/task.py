@@ -10,12 +10,15 @@ from ml_collections import ConfigDict
 from transformer.config.field import Field
 from transformer.errors import UserError
 from transformer.metrics import Metric
-from transformer.plugins import lazily
+from transformer.plugins import lazily, resolve_part
 
 Assets = Any  # What a model needs beside its weights: a vocabulary, or None. See `Data.assets`.
 
+GENERATED = "The corpus is generated, so this is no measure of quality on real text."
 
 _predictor = lazily("transformer.tasks.predictor:Predictor")
+_load_vocabulary = lazily("transformer.data.tokenizers.vocabulary:load_vocabulary")
+_corpus_of = lazily("transformer.data.corpora.named:corpus_of")
 
 
 def _nothing(*_: Any) -> None:
@@ -31,17 +34,19 @@ class Task:
     objective: Callable[[ConfigDict, Assets], Any]  # Returns an `Objective`, or a `Fitted`.
     evaluator: Callable[..., Any]  # A subclass of `Evaluator`.
     predictor: Callable[..., Any] = _predictor
-    load_assets: Callable[[Path], Assets] = _nothing  # Reads them back from a run folder.
+    # The `Records` that it reads from files, or their "module:attribute". Then splits, `--data` and
+    # the vocabulary work as for our own tasks. Without them, its data is its own affair.
+    records: Any = None
+    load_assets: Callable[[Path], Assets] | None = None  # By default, the records' vocabulary.
 
     fields: Mapping[str, Field] = dataclasses.field(default_factory=dict)
+    ignores: tuple[str, ...] = ()  # The shared fields that it never reads.
     stacks: tuple[str, ...] = ()  # "encoder" and "decoder": those of ours that its model has.
     architectures: tuple[str, ...] = ("transformer",)  # The values of `model.architecture`.
     # Raises a UserError for fields that do not go together. It reads no file.
     check: Callable[[ConfigDict], None] = _nothing
     # Fills in unset fields, in place. It is also given the config of `train.init_from`, or None.
     resolve: Callable[[ConfigDict, ConfigDict | None], None] = _nothing
-    # Returns the shared fields that it does not read, each with the setting that says so.
-    unread: Callable[[ConfigDict], Mapping[str, str]] = lambda config: {}
     # Edits a parent's weights in place. Its arguments: those, fresh ones, and the config of each.
     adapt_weights: Callable[[Any, Any, ConfigDict, ConfigDict], None] = _nothing
 
@@ -56,6 +61,24 @@ class Task:
     def criterion(self) -> str:
         return next(iter(self.metrics))
 
+    def assets_in(self, folder: Path) -> Assets:
+        """Reads the assets back from a run folder."""
+        if self.load_assets:
+            return self.load_assets(folder)
+        has_text = self.records and resolve_part(self.records).text_fields
+        return _load_vocabulary(folder) if has_text else None
+
+    def unread(self, config: ConfigDict) -> dict[str, str]:
+        """Returns the shared fields that it does not read, each with the setting that says so."""
+        lacking = {"encoder", "decoder"}.difference(self.stacks) if self.stacks else ()
+        ignored = *self.ignores, *(f"model.{stack}_layers" for stack in lacking)
+        unread = _unread_in_files(config.data) if self.records else {}
+        return unread | dict.fromkeys(ignored, f"task={config.task}")
+
+    def all_caveats(self, configs: Sequence[ConfigDict]) -> list[str]:
+        is_generated = self.records and any(_corpus_of(x.data).generated for x in configs)
+        return [GENERATED, *self.caveats(configs)] if is_generated else self.caveats(configs)
+
     def signed_score(self, scores: Mapping[str, float]) -> float:
         """Returns the criterion among these scores, negated where lower is better."""
         return self.metrics[self.criterion].signed(scores[self.criterion])
@@ -69,3 +92,18 @@ class Task:
         except UserError as error:
             raise UserError(f"The dev set cannot be scored. {error}") from None
         return data
+
+
+def _unread_in_files(data: ConfigDict) -> dict[str, str]:
+    """Returns the fields of `data` that these files, or this named corpus, leave unread."""
+    corpus, unread = _corpus_of(data), {}
+    if data.train:
+        unread["data.corpus"] = "data.train set"
+    if data.train and data.dev:
+        unread["data.dev_size"] = "data.dev set"
+    if corpus.held_out == () or corpus.dev_size:
+        unread["data.dev_size"] = f"the corpus {data.corpus}"
+    if not (data.train or data.dev or data.test):
+        names = "data.columns", "data.format", "data.encoding"
+        unread |= dict.fromkeys(names, "no files in data.train")
+    return unread

@@ -53,10 +53,10 @@ class TextPredictor(Predictor):
         rules = self.preparation.source
         return [apply_rules(rules, line) for line in lines]
 
-    def on(self, split: str, data: str | None = None) -> Self:
+    def on(self, split: str, spec: str | None = None) -> Self:
         """Returns this model as it scores a set: a corpus's own splits need no preparing."""
         model = copy.copy(self)
-        model.is_verbatim = not data and checks.is_verbatim(self.config.data, split)
+        model.is_verbatim = not spec and checks.is_verbatim(self.config.data, split)
         return model
 
     def warn_of_unknown(self, lines: Sequence[str], where: str) -> None:

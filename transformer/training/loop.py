@@ -22,9 +22,9 @@ from transformer.paths import local_path
 from transformer.plugins import TASKS
 from transformer.runs import arrays
 from transformer.runs.checkpoints import Notes
-from transformer.runs.creation import write_finished_run
 from transformer.runs.folder import RunFolder, weights_signature
 from transformer.runs.metrics import MetricsLog, read_metrics
+from transformer.runs.weights import write_finished_run
 from transformer.runtime import prepare_runtime
 from transformer.tasks.evaluator import HostMap, on_one_host
 from transformer.tasks.objective import Fitted

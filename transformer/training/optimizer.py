@@ -1,4 +1,4 @@
-"""The optimisers (section 5.3).
+"""The optimisers and the schedules (section 5.3).
 
 What changes the program is in an `OptimizerSpec`. What is only a number is a hyperparameter, an
 argument of the step, so that a sweep over numbers compiles once.
@@ -100,3 +100,26 @@ class OptimizerSpec:
     def optimizer(self, step: Any, hyper: Hyperparameters, specs: Any) -> Any:
         """Returns the optimiser of a step, for the parameters that have these specs."""
         return self.build(self.rate(step, hyper), self.settings(hyper), specs)
+
+
+def inverse_sqrt(step: Array, settings: Any) -> Array:
+    """Like every schedule, it returns the rate after the warm-up as a share of the peak."""
+    return jnp.sqrt(jnp.maximum(settings.warmup_steps, 1) / step)
+
+
+def linear(step: Array, settings: Any) -> Array:
+    return 1 - progress(step, settings)
+
+
+def cosine(step: Array, settings: Any) -> Array:
+    return (1 + jnp.cos(jnp.pi * progress(step, settings))) / 2
+
+
+def constant(step: Array, settings: Any) -> float:
+    return 1.0
+
+
+def progress(step: Array, settings: Any) -> Array:
+    """Returns 0 after the warm-up, and 1 after the last step, so that every step does something."""
+    warmup = jnp.maximum(settings.warmup_steps, 1)
+    return (step - warmup) / jnp.maximum(settings.steps + 1 - warmup, 1)

@@ -7,7 +7,8 @@ from ml_collections import ConfigDict
 from transformer.config import default_config, derived_sizes, flatten, from_dict, override, validate
 from transformer.config.field import Role, has_role
 from transformer.config.usage import foreign_fields, refuse_unread_flags
-from transformer.plugins import FIELDS, TASKS
+from transformer.data import splits
+from transformer.plugins import FIELDS, TASKS, resolve_part
 from transformer.runs.folder import RunFolder
 from transformer.training import warm_start
 
@@ -27,7 +28,10 @@ def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
         parent = begun or warm_start.parent(config).config()  # Once begun, it needs no parent.
         config = warm_start.with_architecture(config, parent)
     validate(config)
-    TASKS[config.task].resolve(config, parent)
+    task = TASKS[config.task]
+    if task.records:
+        splits.resolve(resolve_part(task.records), config.data)
+    task.resolve(config, parent)
     model, optimizer = config.model, config.optimizer
     model.update(derived_sizes(config))
     if optimizer.learning_rate is None:

@@ -29,4 +29,4 @@ def summary(workdir: Path) -> str:
         command += f" --plugin {shlex.quote(module)}"
     if "UV_RUN_RECURSION_DEPTH" in os.environ:  # Then the user's shell has no `transformer`.
         command = re.sub(r"(^|\| )transformer ", r"\1uv run transformer ", command)
-    return "\n".join([*lines, *task.caveats([config]), "", "Try next:", "  " + command])
+    return "\n".join([*lines, *task.all_caveats([config]), "", "Try next:", "  " + command])

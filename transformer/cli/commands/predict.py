@@ -3,8 +3,10 @@
 import argparse
 import json
 import sys
+from pathlib import Path
 
 from transformer.cli import arguments, streams
+from transformer.errors import require
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,12 +15,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from transformer.data.records.formats import Reading, format_of
     from transformer.data.records.lines import read_lines, stream_lines
+    from transformer.data.records.objects import is_json, json_lines
 
     model, encoding = arguments.load_run(args, "predict"), args.encoding or "utf-8-sig"
+    name = str(args.input or "standard input")
+    is_table = format_of(Path(name), Reading(strict=False)) not in ("text", "jsonl")
+    require(not is_table, f"{name} is a table, and `predict` reads lines or JSON Lines.")
     if args.input:
-        lines = read_lines(args.input, encoding)
+        lines = list(read_lines(args.input, encoding))
     else:
-        lines = stream_lines(sys.stdin.buffer, encoding, "standard input")
-    answers = model.predict(list(lines))
+        lines = list(stream_lines(sys.stdin.buffer, encoding, name))
+    answers = model.predict(json_lines(lines, name) if lines and is_json(lines[0]) else lines)
     streams.write_lines((json.dumps(x, ensure_ascii=False) for x in answers), args.output)

@@ -47,7 +47,7 @@ def check_known(translator: Translator) -> None:
         f"Only a Transformer can be exported, not the {type(model).__name__} of "
         f"model.architecture={translator.config.model.architecture}.",
     )
-    fields: dict[str, Any] = flatten(translator.config.model) | vars(model.config)
+    fields: dict[str, Any] = vars(model.config) | flatten(translator.config.model)
     for name, value in fields.items():
         # A new field's default leaves the model as it was.
         is_default = name in defaults and value == defaults[name]

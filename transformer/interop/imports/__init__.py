@@ -20,8 +20,8 @@ from transformer.models.stacking import stack_layers
 from transformer.models.weights import count_parameters
 from transformer.paths import local_path
 from transformer.plugins import TASKS
-from transformer.runs.creation import write_finished_run
 from transformer.runs.folder import LOCK, RunFolder
+from transformer.runs.weights import write_finished_run
 from transformer.training.parameters import specs_of, stacked_spec
 from transformer.training.resolve import resolved
 

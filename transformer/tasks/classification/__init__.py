@@ -6,12 +6,6 @@ from transformer.metrics import LOSS, Metric
 from transformer.plugins import TASKS, lazily
 from transformer.tasks.classification.fields import FIELDS
 from transformer.tasks.task import Task
-from transformer.tasks.text_task import load_vocabulary, unread_in_files
-
-
-def _unread(config: ConfigDict) -> dict[str, str]:
-    of_output_layer = "model.tie_embeddings", "model.output_bias"
-    return unread_in_files(config) | dict.fromkeys(of_output_layer, f"task={config.task}")
 
 
 def _comparability(config: ConfigDict) -> dict[str, str]:
@@ -26,15 +20,15 @@ TASK = Task(
         "macro_f1": Metric("macro-F1", ".2%"),
         "loss": LOSS,
     },
+    ignores=("model.tie_embeddings", "model.output_bias"),
     stacks=("encoder",),
-    resolve=lambda config, parent: lazily(f"{__name__}.data:resolve")(config),
+    resolve=lazily(f"{__name__}.data:resolve"),
+    records=f"{__name__}.data:RECORDS",
     prepare=lazily(f"{__name__}.data:prepare"),
     objective=lazily(f"{__name__}.objective:objective"),
     predictor=lazily(f"{__name__}.predictor:Classifier"),
     evaluator=lazily(f"{__name__}.evaluation:ClassificationEvaluator"),
     adapt_weights=lazily(f"{__name__}.matching:match_labels"),
-    load_assets=load_vocabulary,
-    unread=_unread,
     comparability=_comparability,
     next_command=lambda config: "transformer classify {}",
 )

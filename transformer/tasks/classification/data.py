@@ -99,10 +99,9 @@ RECORDS = LabelledTexts(
 )
 
 
-def resolve(config: ConfigDict) -> None:
+def resolve(config: ConfigDict, parent: ConfigDict | None = None) -> None:
     """Takes data.text_pairs and data.labels from the training files, where they are unset."""
     data = config.data
-    splits.resolve(RECORDS, data)
     if data.text_pairs is None and (data.train or data.corpus):  # An imported run has neither.
         data.text_pairs = len(next(iter(splits.training_files(RECORDS, data)))) == 3
     config.model.token_types |= bool(data.text_pairs)

@@ -11,18 +11,16 @@ from transformer.data import checks
 from transformer.data.records.tables import Example
 from transformer.display.tables import as_text
 from transformer.metrics import scores
-from transformer.tasks.answers import longest_text
-from transformer.tasks.classification.data import RECORDS, loss_to_length
+from transformer.tasks.classification.data import loss_to_length
 from transformer.tasks.classification.predictor import Classifier
-from transformer.tasks.evaluator import HostMap, Scores
-from transformer.tasks.text_evaluator import TextEvaluator
+from transformer.tasks.cross_entropy import longest_text
+from transformer.tasks.evaluator import Evaluator, HostMap, Scores
 
 WIDEST_MATRIX = 12  # With more labels, only the commonest errors are printed.
 
 
-class ClassificationEvaluator(TextEvaluator):
+class ClassificationEvaluator(Evaluator):
     predictor: Classifier
-    records = RECORDS
 
     def check(self, examples: Sequence[Example]) -> dict[str, Any]:
         """Returns the share of examples that are longer than the context. Too many are refused."""

@@ -1,7 +1,7 @@
 """The config fields of classification."""
 
+from transformer.config.defaults import ENCODER_FIELDS
 from transformer.config.field import Field, Role
-from transformer.tasks.text_task import ENCODER_FIELDS
 
 FIELDS = ENCODER_FIELDS | {
     # Whether an example is two texts. Unset: as the training file has it.

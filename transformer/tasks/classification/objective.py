@@ -5,25 +5,19 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import linen as nn
 from ml_collections import ConfigDict
 
 from transformer.data.rows import Answers, Packed, Typed
 from transformer.data.text.framing import FRAME
 from transformer.data.tokenizers.vocabulary import Vocabulary
+from transformer.models.config import model_config
 from transformer.models.encoder_only import TextClassifier
-from transformer.tasks.answers import Answering
-from transformer.tasks.architecture import model_config
 from transformer.tasks.classification.labels import labels_of
-
-
-def build_model(config: ConfigDict, vocab_size: int, *, training: bool = False) -> nn.Module:
-    labels = len(labels_of(config.data))
-    return TextClassifier(model_config(config, vocab_size, training=training), labels)
+from transformer.tasks.cross_entropy import Answering
 
 
 def objective(config: ConfigDict, vocabulary: Vocabulary) -> "Labelling":
-    model = build_model(config, vocabulary.size, training=True)
+    model = TextClassifier(model_config(config, vocabulary.size), len(labels_of(config.data)))
     return Labelling.for_training(model, config, has_pairs=bool(config.data.text_pairs))
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from flax import linen as nn
 from jaxtyping import Float
 
 from transformer.console import progress
@@ -16,10 +15,9 @@ from transformer.data.text.framing import Encoded, LabelledRows
 from transformer.data.text.preparation import apply_rules
 from transformer.decoding import shapes
 from transformer.errors import UserError, require, stripped
-from transformer.tasks.answers import Answering, longest_text
 from transformer.tasks.batching import in_batches
 from transformer.tasks.classification.labels import labels_of
-from transformer.tasks.classification.objective import build_model
+from transformer.tasks.cross_entropy import Answering, longest_text
 from transformer.tasks.text_predictor import TextPredictor
 
 CHUNK = 10_000  # Lines that are packed together, and so held in memory.
@@ -33,10 +31,6 @@ class Labelled(NamedTuple):
 
 
 class Classifier(TextPredictor):
-    @functools.cached_property
-    def model(self) -> nn.Module:
-        return build_model(self.config, self.vocabulary.size)
-
     @functools.cached_property
     def labels(self) -> list[str]:
         return labels_of(self.config.data)
@@ -66,7 +60,10 @@ class Classifier(TextPredictor):
             yield from (self._labelled(rows.get(number)) for number in part)
 
     def predict(self, inputs: Iterable[Input]) -> list[str]:
-        return self.classify(inputs)
+        are_pairs = self.config.data.text_pairs
+        return self.classify(
+            x.split("\t") if are_pairs and isinstance(x, str) else x for x in inputs
+        )
 
     def encode(self, inputs: Sequence[Sequence[str]]) -> Encoded:
         pairs = self.config.data.text_pairs

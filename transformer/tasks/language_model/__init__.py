@@ -10,7 +10,6 @@ from transformer.metrics import PERPLEXITY, TOKEN_LOSS
 from transformer.plugins import lazily
 from transformer.tasks.language_model import fields
 from transformer.tasks.task import Task
-from transformer.tasks.text_task import load_vocabulary, unread_in_files
 
 
 def _by_architecture(counted: str, neural: str) -> Callable[..., Any]:
@@ -45,13 +44,11 @@ TASK = Task(
     stacks=("decoder",),
     architectures=("transformer", "ngram", "bengio", *RECURRENT),
     check=fields.check,
-    resolve=lambda config, parent: lazily(f"{__name__}.data:resolve")(config),
+    records="transformer.data.plain_text:RECORDS",
     prepare=lazily(f"{__name__}.data:prepare"),
     objective=_by_architecture("counted:objective", "objective:objective"),
     predictor=_by_architecture("counted:CountedLanguageModel", "neural:NeuralLanguageModel"),
     evaluator=lazily("transformer.tasks.running_text:RunningTextEvaluator"),
-    load_assets=load_vocabulary,
-    unread=unread_in_files,
     comparability=_comparability,
     caveats=_caveats,
     next_command=lambda config: "transformer generate {}",

@@ -2,14 +2,9 @@
 
 from ml_collections import ConfigDict
 
-from transformer.data import splits
 from transformer.data.plain_text import RECORDS, windows
 from transformer.data.prepared import Data, prepare_data
 from transformer.data.tokenizers.vocabulary import Vocabulary
-
-
-def resolve(config: ConfigDict) -> None:
-    splits.resolve(RECORDS, config.data)
 
 
 def prepare(config: ConfigDict, vocabulary: Vocabulary | None = None) -> Data:

@@ -1,11 +1,9 @@
 """A network as a language model: scored in rows, and sampled through its cache."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from flax import linen as nn
 from jaxtyping import Float
 
 from transformer.data.text.tokens import Sentences
@@ -20,17 +18,13 @@ from transformer.errors import TrainingFailed
 from transformer.models.transformer import DecoderOnly
 from transformer.tasks.batching import by_row
 from transformer.tasks.evaluator import HostMap, on_one_host
-from transformer.tasks.language_model.objective import NextInText, build_model
+from transformer.tasks.language_model.objective import NextInText
 from transformer.tasks.language_model.predictor import LanguageModel
 
 STRETCH = 4096  # A model with no context reads its text again after at least so many tokens.
 
 
 class NeuralLanguageModel(LanguageModel):
-    @functools.cached_property
-    def model(self) -> nn.Module:
-        return build_model(self.config, self.vocabulary.size)
-
     @property
     def context(self) -> int | None:
         return self.model.config.max_positions if isinstance(self.model, DecoderOnly) else None

@@ -11,13 +11,13 @@ from transformer.baselines.recurrent import RecurrentLanguageModel
 from transformer.data.rows import Packed
 from transformer.data.text.windows import Window
 from transformer.data.tokenizers.vocabulary import Vocabulary
+from transformer.models.config import model_config
 from transformer.models.transformer import DecoderOnly
-from transformer.tasks.architecture import model_config
-from transformer.tasks.next_token import NextToken
+from transformer.tasks.cross_entropy import NextToken
 
 
-def build_model(config: ConfigDict, vocab_size: int, *, training: bool = False) -> nn.Module:
-    frozen = model_config(config, vocab_size, training=training)
+def build_model(config: ConfigDict, vocab_size: int) -> nn.Module:
+    frozen = model_config(config, vocab_size)
     match config.model.architecture:
         case "transformer":
             return DecoderOnly(frozen)
@@ -42,5 +42,5 @@ class NextInText(NextToken):
 
 
 def objective(config: ConfigDict, vocabulary: Vocabulary) -> NextInText:
-    model = build_model(config, vocabulary.size, training=True)
+    model = build_model(config, vocabulary.size)
     return NextInText.for_training(model, config, bos_id=vocabulary.bos_id)

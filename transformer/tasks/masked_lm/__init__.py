@@ -4,19 +4,16 @@ from transformer.metrics import PERPLEXITY, TOKEN_LOSS
 from transformer.plugins import lazily
 from transformer.tasks.masked_lm import fields
 from transformer.tasks.task import Task
-from transformer.tasks.text_task import load_vocabulary, unread_in_files
 
 TASK = Task(
     fields=fields.FIELDS,
     metrics={"loss": TOKEN_LOSS, "perplexity": PERPLEXITY},
     stacks=("encoder",),
     check=fields.check,
-    resolve=lambda config, parent: lazily(f"{__name__}.data:resolve")(config),
+    records="transformer.data.plain_text:RECORDS",
     prepare=lazily(f"{__name__}.data:prepare"),
     objective=lazily(f"{__name__}.objective:objective"),
     predictor=lazily(f"{__name__}.predictor:MaskedModel"),
     evaluator=lazily("transformer.tasks.running_text:RunningTextEvaluator"),
-    load_assets=load_vocabulary,
-    unread=unread_in_files,
     comparability=lambda config: {"values of data.max_length": config.data.max_length},
 )

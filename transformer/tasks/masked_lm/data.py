@@ -37,10 +37,6 @@ class Framed:
         return (Packed(*(np.where(real, x, 0).astype(np.int32) for x in (tokens, 1, positions))),)
 
 
-def resolve(config: ConfigDict) -> None:
-    splits.resolve(RECORDS, config.data)
-
-
 def prepare(config: ConfigDict, vocabulary: Vocabulary | None = None) -> Data:
     return prepare_data(RECORDS, config, vocabulary, _encode)
 

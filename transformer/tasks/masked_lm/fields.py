@@ -2,9 +2,9 @@
 
 from ml_collections import ConfigDict
 
+from transformer.config.defaults import ENCODER_FIELDS
 from transformer.config.field import FRACTION, Field
 from transformer.errors import require
-from transformer.tasks.text_task import ENCODER_FIELDS
 
 FIELDS = ENCODER_FIELDS | {"train.mask_rate": Field(0.15, FRACTION)}  # The share that is predicted.
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import linen as nn
 from jax import lax
 from jaxtyping import Array, Bool, Int
 from ml_collections import ConfigDict
@@ -14,20 +13,16 @@ from ml_collections import ConfigDict
 from transformer import ops
 from transformer.data.rows import Answers, Packed
 from transformer.data.tokenizers.vocabulary import Vocabulary
+from transformer.models.config import model_config
 from transformer.models.encoder_only import MaskedLanguageModel
 from transformer.ops.dropout import STRIDE, U32, hash32
-from transformer.tasks.answers import Answering
-from transformer.tasks.architecture import model_config
+from transformer.tasks.cross_entropy import Answering
 from transformer.tasks.objective import Hyperparameters
-
-
-def build_model(config: ConfigDict, vocab_size: int, *, training: bool = False) -> nn.Module:
-    return MaskedLanguageModel(model_config(config, vocab_size, training=training))
 
 
 def objective(config: ConfigDict, vocabulary: Vocabulary) -> "Masking":
     return Masking.for_training(
-        build_model(config, vocabulary.size, training=True),
+        MaskedLanguageModel(model_config(config, vocabulary.size)),
         config,
         rate=config.train.mask_rate,
         mask_id=mask_id(vocabulary),

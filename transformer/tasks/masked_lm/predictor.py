@@ -1,10 +1,8 @@
 """A masked language model in use: filling blanks, and its loss on a text."""
 
-import functools
 from collections.abc import Iterable
 
 import numpy as np
-from flax import linen as nn
 from jaxtyping import Bool, Float
 
 from transformer.data.rows import Answers, Packed
@@ -15,11 +13,11 @@ from transformer.data.text.tokens import Sentences
 from transformer.data.text.windows import Windows
 from transformer.decoding import shapes
 from transformer.errors import require
-from transformer.tasks.answers import Answering, longest_text
 from transformer.tasks.batching import by_row
+from transformer.tasks.cross_entropy import Answering, longest_text
 from transformer.tasks.evaluator import HostMap
 from transformer.tasks.masked_lm.data import Framed
-from transformer.tasks.masked_lm.objective import build_model, mask_id
+from transformer.tasks.masked_lm.objective import mask_id
 from transformer.tasks.running_text import RunningTextPredictor
 
 STAND_IN = "ǂǂǂ"  # A word for the blanks, which preparing the text leaves alone.
@@ -37,10 +35,6 @@ def scored_tokens(text: Sentences) -> Bool[np.ndarray, " tokens"]:
 
 
 class MaskedModel(RunningTextPredictor):
-    @functools.cached_property
-    def model(self) -> nn.Module:
-        return build_model(self.config, self.vocabulary.size)
-
     def fill(self, text: str, blank: str = "[MASK]", top: int = 5) -> list[dict[str, float]]:
         """Returns each blank's likeliest tokens with their probabilities, best first."""
         self._require_head()

@@ -1,6 +1,5 @@
 """Translation: an encoder-decoder on pairs of sentences, chosen by dev BLEU."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -9,7 +8,6 @@ from transformer.config.defaults import RECURRENT
 from transformer.metrics import PERPLEXITY, TOKEN_LOSS, Metric
 from transformer.plugins import lazily
 from transformer.tasks.task import Task
-from transformer.tasks.text_task import load_vocabulary, unread_in_files
 from transformer.tasks.translation.fields import FIELDS, bleu_tokenizer
 
 
@@ -18,14 +16,6 @@ def _comparability(config: ConfigDict) -> dict[str, Any]:
         "languages": (config.data.source_lang, config.data.target_lang),
         "BLEU tokenisers (data.bleu_tokenizer)": bleu_tokenizer(config),
     }
-
-
-def _caveats(configs: Sequence[ConfigDict]) -> list[str]:
-    from transformer.data.corpora.named import corpus_of
-
-    if any(corpus_of(config.data).generated for config in configs):
-        return ["The corpus is generated, so this is no measure of translation quality."]
-    return []
 
 
 def _next_command(config: ConfigDict) -> str:
@@ -46,14 +36,12 @@ TASK = Task(
     stacks=("encoder", "decoder"),
     architectures=("transformer", *RECURRENT),
     resolve=lazily(f"{__name__}.languages:resolve"),
+    records=f"{__name__}.data:RECORDS",
     prepare=lazily(f"{__name__}.data:prepare"),
     objective=lazily(f"{__name__}.objective:objective"),
     predictor=lazily(f"{__name__}.predictor:Translator"),
     evaluator=lazily(f"{__name__}.evaluation:TranslationEvaluator"),
     adapt_weights=lazily(f"{__name__}.languages:log_prefix"),
-    load_assets=load_vocabulary,
-    unread=unread_in_files,
     comparability=_comparability,
-    caveats=_caveats,
     next_command=_next_command,
 )

@@ -11,22 +11,18 @@ from transformer.data import checks
 from transformer.data.records.tables import Example
 from transformer.data.text.preparation import LOWERCASE
 from transformer.files import save_beside_run
-from transformer.metrics import scores
-from transformer.tasks.evaluator import HostMap, Scores, on_one_host
-from transformer.tasks.likelihood import perplexity
-from transformer.tasks.text_evaluator import TextEvaluator
-from transformer.tasks.translation.data import RECORDS
+from transformer.metrics import perplexity, scores
+from transformer.tasks.evaluator import Evaluator, HostMap, Scores, on_one_host
 from transformer.tasks.translation.fields import bleu_tokenizer
 from transformer.tasks.translation.predictor import Translator
 
 Examples = Sequence[Example]  # Each is a source and its references.
 
 
-class TranslationEvaluator(TextEvaluator):
+class TranslationEvaluator(Evaluator):
     """Search settings that are not given are the config's."""
 
     predictor: Translator
-    records = RECORDS
 
     def __init__(
         self,

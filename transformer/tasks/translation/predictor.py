@@ -1,13 +1,10 @@
 """A translation model in use: text in, text and scores out."""
 
 import dataclasses
-import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
-
-from flax import linen as nn
 
 from transformer.console import log, progress
 from transformer.data.records.lines import in_chunks
@@ -21,11 +18,10 @@ from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import SEEDS_APART, Sampling, Strategy, beam_search
 from transformer.errors import TrainingFailed, UserError, require, stripped
 from transformer.models.transformer import Transformer
-from transformer.tasks import likelihood
-from transformer.tasks.next_token import NextToken
+from transformer.tasks import batching
+from transformer.tasks.cross_entropy import NextToken
 from transformer.tasks.text_predictor import TextPredictor
 from transformer.tasks.translation.hypotheses import Translation, best_joined, draws_joined
-from transformer.tasks.translation.objective import build_model
 
 if TYPE_CHECKING:
     from transformer.display.attention import AttentionMaps
@@ -42,10 +38,6 @@ Ids = list[int]
 @dataclasses.dataclass
 class Translator(TextPredictor):
     others: Sequence["Translator"] = ()  # The rest of an ensemble.
-
-    @functools.cached_property
-    def model(self) -> nn.Module:
-        return build_model(self.config, self.vocabulary.size)
 
     def translate(self, lines: Iterable[str], **options: Any) -> list[str]:
         """Returns the best translation of each line. Takes the options of `stream`."""
@@ -135,7 +127,7 @@ class Translator(TextPredictor):
             raise UserError("An ensemble only translates. Score with one run at a time.")
         objective = NextToken(self.scoring_model, self.vocabulary.bos_id)
         sides = [[pair[side] for pair in pairs] for side in range(2)]
-        return likelihood.log_probs(objective, self.params, sides)
+        return batching.log_probs(objective, self.params, sides)
 
     def attention(self, source: str, target: str | None = None) -> "AttentionMaps":
         """Returns every head's weights on the pair. The default target is the model's own."""
