@@ -96,11 +96,11 @@ def test_masking_follows_berts_recipe_however_the_batch_is_split(model):
         return objective.hide(text, ops.DropoutRng(seed, first_row))
 
     shown, answers = jax.device_get(hide(text, np.uint32(7), np.uint32(0)))
-    assert answers.segments.sum(1).tolist() == [1, *[15] * 398, 0]
-    assert objective.count((text,)) == answers.segments.sum()
-    rows, places = np.nonzero(answers.segments)[0], answers.positions[answers.segments > 0]
+    assert answers.is_real.sum(1).tolist() == [1, *[15] * 398, 0]
+    assert objective.predictions((text,)).sum() == answers.is_real.sum()
+    rows, places = np.nonzero(answers.is_real)[0], answers.places[answers.is_real]
     before, after = text.tokens[rows, places], shown.tokens[rows, places]
-    assert (before == answers.tokens[answers.segments > 0]).all() and (before >= 4).all()
+    assert (before == answers.labels[answers.is_real]).all() and (before >= 4).all()
     assert (shown.tokens != text.tokens).sum() == (before != after).sum()
     assert np.mean(after == MASK) == pytest.approx(0.8 + 0.1 / size, abs=0.02)
     assert np.mean(after == before) == pytest.approx(0.1 + 0.1 / size, abs=0.015)

@@ -27,5 +27,6 @@ def run(args: argparse.Namespace) -> None:
         lines = list(read_lines(args.input, encoding))
     else:
         lines = list(stream_lines(sys.stdin.buffer, encoding, name))
-    answers = model.predict(json_lines(lines, name) if lines and is_json(lines[0]) else lines)
+    is_records = bool(lines) and is_json(lines[0])
+    answers = model.predict([x.values for x in json_lines(lines, name)] if is_records else lines)
     streams.write_lines((json.dumps(x, ensure_ascii=False) for x in answers), args.output)

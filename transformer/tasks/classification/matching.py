@@ -11,7 +11,7 @@ from transformer.tasks.classification.labels import labels_of
 
 def match_labels(weights: Any, fresh: Any, parent: ConfigDict, config: ConfigDict) -> None:
     """Gives the parent's head a row for each new label: its row of that name, or a fresh one."""
-    if "classifier" not in weights:
+    if "classifier" not in weights or "classifier" not in fresh:
         return
     head = weights["classifier"]
     old, new = labels_of(parent.data), labels_of(config.data)
