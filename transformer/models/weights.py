@@ -34,7 +34,7 @@ class ParameterSpec:
         return math.prod(self.shape)
 
 
-class Declared(nn.Partitioned):
+class Declared(nn.LogicallyPartitioned):
     """A parameter as `init` returns it, boxed with its spec."""
 
     spec: Any = struct.field(pytree_node=False, default=None)

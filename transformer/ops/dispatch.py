@@ -39,7 +39,7 @@ def attention(kernels: str, q: Array, k: Array, v: Array, *, simple: bool) -> Pa
 
 
 def fused_projections(kernels: str, x: Array) -> bool:
-    """One product for Q, K and V is faster before our kernel, and slower before cuDNN's."""
+    """Whether to project Q, K and V in one product, which pays only before our own kernel."""
     return _best(kernels, x) == "hopper"
 
 

@@ -152,7 +152,7 @@ def add_norm(
     rate: float,
     epsilon: float,
 ) -> Array:
-    """`ops.add_norm`: LayerNorm(x + dropout(y + bias)). The three vectors are float32."""
+    """Returns LayerNorm(x + dropout(y + bias)). The three vectors are float32."""
     return _add_norm_forward(x, y, bias, gain, shift, seed, rate, epsilon)[0]
 
 

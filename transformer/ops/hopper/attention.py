@@ -144,7 +144,7 @@ def _attention_backward(heads: int, causal: bool, saved: Saved, d_out: Array) ->
 def attention(
     qkv: tuple[Array, ...], q_segments: Array, k_segments: Array, heads: int, causal: bool
 ) -> Array:
-    """`ops.attention` on [tokens, features] matrices, with segments of [rows, length].
+    """Computes `ops.attention` on [tokens, features] matrices, with segments of [rows, length].
 
     `qkv` holds the projections, fused or not: `(qkv,)`, `(q, kv)` or `(q, k, v)`. A padding
     query yields zeros.

@@ -68,7 +68,7 @@ def _cross_entropy_backward(smoothing: float, saved: Saved, g: Array) -> Gradien
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
 def cross_entropy(h: Array, table: Array, labels: Array, smoothing: float) -> Array:
-    """`ops.cross_entropy` under the logits h @ table.T. The table is float32.
+    """Computes `ops.cross_entropy` under the logits h @ table.T. The table is float32.
 
     A logit more than 90 above the label's counts as 90 above it.
     """

@@ -77,7 +77,7 @@ def _feed_forward_backward(saved: Saved, dy: Array) -> Gradients:
 
 @jax.custom_vjp
 def feed_forward(x: Array, w1: Array, b1: Array, w2: Array) -> Array:
-    """`ops.feed_forward`: relu(x @ w1 + b1) @ w2. The parameters are float32."""
+    """Returns relu(x @ w1 + b1) @ w2. The parameters are float32."""
     return _feed_forward_forward(x, w1, b1, w2)[0]
 
 
