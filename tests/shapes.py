@@ -21,7 +21,8 @@ def checked(function):
     @functools.wraps(function)
     def wrapper(*args, **kwargs):
         for name, value in signature.bind(*args, **kwargs).arguments.items():
-            _check(name, value, signature.parameters[name].annotation)
+            if hasattr(value, "shape") or isinstance(value, tuple):
+                _check(name, value, signature.parameters[name].annotation)
         result = function(*args, **kwargs)
         _check("the result", result, signature.return_annotation)
         return result

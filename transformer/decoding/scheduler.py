@@ -64,7 +64,8 @@ class Scheduler:
 
     def plan(self, requests: Sequence[Request], length: int) -> tuple[ContinuousBatch, int]:
         """Returns the batch for a group of requests, and how many of it to run side by side."""
-        prompt_steps = max(map(self._prompt_steps, requests))
+        longest = max(len(request.tokens) for request in requests)
+        prompt_steps = self._prompt_steps(longest)
         if self.search.stepper.continues_prompt:
             length = prompt_steps + max(request.limit for request in requests)
         length = shapes.length_for(length)
@@ -74,7 +75,6 @@ class Scheduler:
         share = math.ceil(len(requests) / count)
         rows = shapes.rows_for(share, most)
         intake = rows if share <= rows else max(1, rows // self._sizes.refills)
-        longest = max(len(request.tokens) for request in requests)
         if self.search.stepper.continues_prompt:
             width = min(shapes.length_for(longest), length * self.search.strategy.beams)
         else:  # A source is shorter than the room for its output, so it usually needs less.
@@ -97,12 +97,12 @@ class Scheduler:
     def _likely_steps(self, request: Request) -> int:
         """Returns the room that an output is likely to need. Every step reads the whole cache."""
         if self.search.stepper.continues_prompt:
-            return self._prompt_steps(request) + request.limit
+            return self._prompt_steps(len(request.tokens)) + request.limit
         return max(len(request.tokens), min(request.limit, len(request.tokens) * 9 // 8 + 8))
 
-    def _prompt_steps(self, request: Request) -> int:
-        """Returns the steps' worth of slots that the prefill takes. A step has one slot a beam."""
-        prefilled = len(request.tokens) - 1 if self.search.stepper.continues_prompt else 0
+    def _prompt_steps(self, tokens: int) -> int:
+        """Returns how many steps' slots a prompt's prefill takes. A step has one slot a beam."""
+        prefilled = tokens - 1 if self.search.stepper.continues_prompt else 0
         return math.ceil(prefilled / self.search.strategy.beams)
 
     @property
