@@ -57,6 +57,11 @@ def interpreter(monkeypatch):
     plgpu.set_gpu_interpret_mode(None)
 
 
+def on_gpu(case):
+    """A case at the base model's size, which the interpreter has no time for."""
+    return [case] if GPU else []
+
+
 def normal(*shape, scale=1.0):
     """Values that bfloat16 holds exactly, so that both paths see the same inputs."""
     return (rng.standard_normal(shape) * scale).astype(jnp.bfloat16).astype(np.float32)
@@ -90,7 +95,8 @@ def check(f, activations, parameters=()):
 
 
 @pytest.mark.parametrize(
-    ("kind", "length", "size"), [("own", 64, 64), ("causal", 192, 64), ("cross", 128, 128)]
+    ("kind", "length", "size"),
+    [("own", 64, 64), ("causal", 192, 64), ("cross", 128, 128), *on_gpu(("causal", 128, 64))],
 )
 def test_attention(kind, length, size):
     rows = TOKENS // 128
@@ -105,7 +111,7 @@ def test_attention(kind, length, size):
     check(f, [normal(rows, length, 2, size, scale=1.5) for _ in range(3)])
 
 
-@pytest.mark.parametrize(("d", "rate"), [(128, 0.1), (1024, 0.0)])
+@pytest.mark.parametrize(("d", "rate"), [(128, 0.1), (1024, 0.0), *on_gpu((512, 0.1))])
 def test_residual_and_norm(d, rate):
     def f(kernels, x, y, bias, gain, shift):
         noise = jax.tree.map(jnp.asarray, NOISE._replace(first_row=np.uint32(3)))
@@ -116,14 +122,16 @@ def test_residual_and_norm(d, rate):
     check(f, [normal(*shape) + 1, normal(*shape)], [normal(d) for _ in range(3)])
 
 
-@pytest.mark.parametrize("d", [128, 1024 if GPU else 576])
+@pytest.mark.parametrize("d", [128, 1024 if GPU else 576, *on_gpu(512)])
 def test_feed_forward(d):
     d_ff = 4 * d if GPU else 128
     weights = normal(d, d_ff, scale=d**-0.5), normal(d_ff), normal(d_ff, d, scale=d_ff**-0.5)
     check(lambda k, *args: ops.feed_forward(*args, kernels=k), [normal(1, TOKENS, d)], weights)
 
 
-@pytest.mark.parametrize(("d", "spread"), [(128, 8.0), (1024 if GPU else 576, 1.0)])
+@pytest.mark.parametrize(
+    ("d", "spread"), [(128, 8.0), (1024 if GPU else 576, 1.0), *on_gpu((512, 1.0))]
+)
 def test_cross_entropy(d, spread):
     size = 4096 if GPU else 128
     labels = rng.integers(0, size, (1, TOKENS), np.int32)
