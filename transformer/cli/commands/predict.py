@@ -28,5 +28,5 @@ def run(args: argparse.Namespace) -> None:
     else:
         lines = list(stream_lines(sys.stdin.buffer, encoding, name))
     is_records = bool(lines) and is_json(lines[0])
-    answers = model.predict([x.values for x in json_lines(lines, name)] if is_records else lines)
+    answers = model.predict([x for _, x in json_lines(lines, name)] if is_records else lines)
     streams.write_lines((json.dumps(x, ensure_ascii=False) for x in answers), args.output)
