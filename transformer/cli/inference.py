@@ -138,15 +138,9 @@ def generate(args: Namespace) -> None:
 @command(*RUN, *STREAMS)
 def predict(args: Namespace) -> None:
     """Give any run's answer to each line, as JSON Lines. It serves a plug-in's task too."""
-    from transformer.data.records.lines import read_lines, stream_lines
+    from transformer.cli import inputs
 
-    model = load_run(args, "predict")
-    encoding = args.encoding or "utf-8-sig"
-    if args.input:
-        lines = read_lines(args.input, encoding)
-    else:
-        lines = stream_lines(sys.stdin.buffer, encoding, "standard input")
-    answers = model.predict(list(lines))
+    answers = load_run(args, "predict").predict(inputs.read_any(args))
     write_lines((json.dumps(x, ensure_ascii=False) for x in answers), args.output)
 
 

@@ -1,4 +1,4 @@
-"""Reads the input of `translate` and `classify`: lines, or the texts in a table or in records."""
+"""Reads a command's input: lines, or the texts in a table or in records."""
 
 import argparse
 import dataclasses
@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from transformer.data.records import objects, tables
 from transformer.data.records.columns import Columns
@@ -49,6 +50,20 @@ def read_inputs(
     else:
         examples = tables.read_table(path, reading, columns).examples
     return (tuple(map(one_line, texts)) for texts in examples)
+
+
+def read_any(args: argparse.Namespace) -> list[Any]:
+    """Returns the input's lines, or its records if it is JSON Lines."""
+    name = str(args.input or "standard input")
+    is_table = format_of(Path(name), Reading(strict=False)) not in ("text", "jsonl")
+    require(not is_table, f"{name} is a table, and `predict` reads lines or JSON Lines.")
+    encoding = args.encoding or "utf-8-sig"
+    if args.input:
+        lines = list(read_lines(args.input, encoding))
+    else:
+        lines = list(stream_lines(sys.stdin.buffer, encoding, name))
+    is_records = bool(lines) and objects.is_json(lines[0])
+    return [record for _, record in objects.json_lines(lines, name)] if is_records else lines
 
 
 def _from_lines(

@@ -14,7 +14,7 @@ from transformer.errors import UserError, require
 from transformer.plugins import TASKS
 from transformer.runs.metrics import read_metrics
 from transformer.sweeps import Adaptive, Point, Uniform, is_whole, report, worker
-from transformer.sweeps.plan import check_axes, check_data
+from transformer.sweeps.plan import check_axes
 from transformer.sweeps.trials import Trial, lock, make_trial
 
 try:
@@ -78,7 +78,7 @@ class AdaptiveSweep:
                 log.warning(f"{error} It is left out.")
                 study.tell(asked, state=TrialState.FAIL, skip_if_finished=True)
                 continue
-            check_data([trial])
+            worker.check_data([trial])
             trained += worker.attempt(trial, on_metrics=partial(self._prune, asked, trial))
             if trial.ending():
                 # Optuna learns to avoid what was pruned, but ignores what failed.

@@ -8,21 +8,13 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from transformer.config import with_changes
-from transformer.console import log
 from transformer.display import tables
 from transformer.errors import require
 from transformer.paths import local_path
 from transformer.reports.verdicts import Comparison
 from transformer.sweeps import Adaptive, Sweep, report, worker
-from transformer.sweeps.plan import (
-    check_data,
-    check_folder,
-    check_reported_data,
-    plan,
-    warn_of_moved_parents,
-)
-from transformer.sweeps.trials import TO_DO, Trial, lock
-from transformer.training.mesh import make_mesh
+from transformer.sweeps.plan import check_folder, plan
+from transformer.sweeps.trials import Trial, lock
 
 
 class Outcome(NamedTuple):
@@ -59,17 +51,17 @@ def run_sweep(
     if not train:
         begun = any(trial.state() != "new" for trial in trials)
         require(begun, f"No trial of this sweep has begun in {workdir}, so there is no report.")
-        remarks = check_reported_data(trials)
+        remarks = worker.check_reported_data(trials)
     elif isinstance(sweep, Adaptive):
         from transformer.sweeps.adaptive import AdaptiveSweep
 
         require(not retry_failed, "An adaptive search retries nothing. Raise its count instead.")
-        check_data(trials)
+        worker.check_data(trials)
         search = AdaptiveSweep(config, sweep, workdir, overrides)
         search.work(most=count if only is None else 1)
         trials = search.trials()
     else:
-        _train(trials, trials if only is None else [trials[only]], retry_failed)
+        worker.train(trials, trials if only is None else [trials[only]], retry_failed)
     with contextlib.ExitStack() as held:
         # Read and written under one lock, so that the last worker to end leaves the whole report.
         with contextlib.suppress(OSError):  # A disk that is read-only has no locks.
@@ -106,21 +98,3 @@ def _trials(
     from transformer.sweeps.adaptive import AdaptiveSweep
 
     return AdaptiveSweep(config, sweep, workdir, overrides).trials()
-
-
-def _train(trials: list[Trial], chosen: list[Trial], retry_failed: bool) -> None:
-    """Trains the `chosen` ones, once the data is known to be that of every trial that has begun."""
-    states = [trial.state() for trial in chosen]
-    log.info(f"Trials: {', '.join(f'{states.count(x)} {x}' for x in dict.fromkeys(states))}.")
-    retried = [trial for trial in chosen if retry_failed and trial.state() == "failed"]
-    for trial in retried + [trial for trial in chosen if trial.state() in TO_DO]:
-        make_mesh(trial.config.mesh)
-    names = {trial.name for trial in chosen}
-    check_data([trial for trial in trials if trial.name in names or trial.folder.is_used()])
-    warn_of_moved_parents(trials)
-    for trial in retried:
-        with trial.claimed() as ours:
-            if ours:
-                trial.forget_ending()
-    if any(trial.state() in TO_DO for trial in chosen):
-        worker.work(chosen)

@@ -22,11 +22,6 @@ from transformer.plugins import TASKS
 from transformer.tasks.translation.predictor import Translator
 from transformer.training.parameters import specs_of
 
-SEARCH = """\
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
-
-model = AutoModelForSeq2SeqLM.from_pretrained(".")
-tokenizer = AutoTokenizer.from_pretrained(".")
 Settings = dict[str, Any]
 Tensors = dict[str, np.ndarray]
 
@@ -39,6 +34,11 @@ BART_FAMILY = {
     ("post", True): ("bart", "BartForConditionalGeneration", 2),
     ("pre", True): ("mbart", "MBartForConditionalGeneration", 2),
 }
+SEARCH = """\
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+model = AutoModelForSeq2SeqLM.from_pretrained(".")
+tokenizer = AutoTokenizer.from_pretrained(".")
 
 
 def search(sources, beam_size):

@@ -12,15 +12,14 @@ from transformer.console import log
 from transformer.errors import UserError, require
 from transformer.files import PARTIAL
 from transformer.interop.imports import bert, gpt2, marian, t5
-from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.interop.imports.family import Family
+from transformer.interop.imports.checkpoint import Checkpoint, Family
 from transformer.interop.imports.tokenizer import read_vocabulary
 from transformer.models.stacking import stack_layers
 from transformer.models.weights import count_parameters
 from transformer.paths import local_path
 from transformer.plugins import TASKS
-from transformer.runs.creation import write_finished_run
 from transformer.runs.folder import LOCK, RunFolder
+from transformer.runs.weights import write_finished_run
 from transformer.training.parameters import specs_of, stacked_spec
 from transformer.training.resolve import resolved
 

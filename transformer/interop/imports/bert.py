@@ -7,8 +7,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.errors import require
-from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.interop.imports.family import Family, activation
+from transformer.interop.imports.checkpoint import Checkpoint, Family, activation
 from transformer.interop.names import attention, linears, norm
 from transformer.tasks.classification.labels import labels_of
 

@@ -1,18 +1,27 @@
-"""The files of a Hugging Face model, in a folder or on the hub. Nothing in them is executed."""
+"""The files of a Hugging Face model, and the description of a family by which they are read.
 
+They lie in a folder or on the hub. Nothing in them is executed.
+"""
+
+import dataclasses
 import functools
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+import jax
 import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16, which safetensors asks it for by name.
 import numpy as np
 import safetensors.numpy
 from huggingface_hub import errors
+from ml_collections import ConfigDict
 
 from transformer.errors import UserError, require
+from transformer.interop.names import ACTIVATIONS
+from transformer.models.weights import ParameterSpec
 from transformer.paths import local_path
 
 SMALL_FILES = """
@@ -20,6 +29,8 @@ SMALL_FILES = """
     vocab.* merges.txt *.spm spiece.model
 """.split()  # noqa: SIM905
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
+OUR_ACTIVATIONS = {theirs: ours for ours, theirs in ACTIVATIONS.items()}
+OUR_ACTIVATIONS |= {"gelu_pytorch_tanh": "gelu_tanh", "silu": "swish"}
 
 
 class Checkpoint:
@@ -143,6 +154,73 @@ class Checkpoint:
                 f"{str(error).splitlines()[0]}\nCheck the name and the network, log in with "
                 "`hf auth login` if the model is private, or give a folder that holds it."
             ) from None
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """How the fields, the tokenizer and the weights of one type of model become ours."""
+
+    tasks: dict[str, str]  # Our task for each class in transformers.
+    copied: dict[str, str]  # The setting in config.json that gives each of these fields.
+    expected: dict[str, Any]  # Our layers implement only this value of each setting.
+    # Returns the other fields, given a config with the user's overrides.
+    fields: Callable[[Checkpoint, ConfigDict], dict[str, Any]]
+    tokenizer: str  # Its class in transformers, where the checkpoint names none.
+    # Returns the ids of our special tokens by role, given those that the tokenizer names.
+    special_tokens: Callable[[Checkpoint, dict[str, int]], dict[str, int]]
+    weights: dict[str, str]  # The tensor for each of our parameters, written as in names.py.
+    # Checks the tensors, and rescales or rearranges them where the arithmetic differs from ours.
+    convert: Callable[[Checkpoint], None]
+
+    def read_fields(self, checkpoint: Checkpoint, requested: ConfigDict) -> dict[str, Any]:
+        for name, value in self.expected.items():
+            checkpoint.expect(name, value)
+        copied = self.copied | {"data.vocab_size": "vocab_size"}
+        fields = {ours: checkpoint.setting(theirs) for ours, theirs in copied.items()}
+        return fields | self.fields(checkpoint, requested)
+
+    def read_weights(self, checkpoint: Checkpoint, specs: Any) -> Any:
+        """Returns a parameter for each spec of the tree, so that none can be forgotten."""
+        self.convert(checkpoint)
+
+        def one(name: str, shape: tuple[int, ...], role: str) -> np.ndarray:
+            tensor = checkpoint.tensor(name)
+            require(
+                tensor.size == np.prod(shape),
+                f"{name} of {checkpoint.name} has the shape {tensor.shape}, which does not fit its "
+                "config.json. Save the model again.",
+            )
+            # PyTorch keeps a linear layer as [outputs, inputs].
+            return np.ascontiguousarray(tensor.T if role == "matrix" else tensor).reshape(shape)
+
+        def read(path: tuple[Any, ...], spec: ParameterSpec) -> np.ndarray:
+            name = self.weights[jax.tree_util.keystr(path, simple=True, separator="/")]
+            if spec.names[0] != "layer":
+                return one(name, spec.shape, spec.role)
+            layers = range(spec.shape[0])
+            return np.stack([one(name.format(i), spec.shape[1:], spec.role) for i in layers])
+
+        return jax.tree.map_with_path(read, specs)
+
+
+def activation(checkpoint: Checkpoint, setting: str) -> str:
+    checkpoint.expect(setting, *OUR_ACTIVATIONS)
+    return OUR_ACTIVATIONS[checkpoint.setting(setting)]
+
+
+def translation_ids(checkpoint: Checkpoint, named: dict[str, int]) -> dict[str, int]:
+    """Returns a translator's special ids by role, given those of its tokenizer."""
+    settings, ends = checkpoint.generation, checkpoint.end_ids()
+    forcing = "forced_bos_token_id", "forced_decoder_ids"
+    forced = [name for name in forcing if settings.get(name) is not None]
+    forced += ["several values of eos_token_id"] if len(ends) > 1 else []
+    require(
+        not forced,
+        f"{checkpoint.name} generates with {' and '.join(forced)}, which the search here lacks. "
+        "Remove that from its generation settings to import it without.",
+    )
+    pad, start = checkpoint.setting("pad_token_id"), checkpoint.token_id("decoder_start_token_id")
+    return {"pad": pad, "bos": pad if start is None else start, "eos": ends[0]}
 
 
 def _plain(name: str) -> str:

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.interop.imports.family import Family, activation
+from transformer.interop.imports.checkpoint import Checkpoint, Family, activation
 from transformer.interop.names import attention, linears, norm
 
 

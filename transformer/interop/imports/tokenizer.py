@@ -5,8 +5,7 @@ from typing import Any
 
 from transformer.data.tokenizers.imported import VERSION, Imported
 from transformer.errors import UserError, require
-from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.interop.imports.family import Family
+from transformer.interop.imports.checkpoint import Checkpoint, Family
 from transformer.interop.imports.tokenizer_classes import CLASSES, BuiltTokenizer, TokenizerSettings
 
 
