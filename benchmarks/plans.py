@@ -75,7 +75,7 @@ def train(size: str, kernels: str) -> tuple[str, dict[str, Any], float | None]:
 
     from benchmarks.speed.corpus import config_for
     from transformer import train_and_evaluate
-    from transformer.config import flatten
+    from transformer.config.usage import effective_fields
     from transformer.runs.folder import RunFolder
 
     config, records = config_for(size), []
@@ -91,7 +91,7 @@ def train(size: str, kernels: str) -> tuple[str, dict[str, Any], float | None]:
         with contextlib.suppress(Enough):
             train_and_evaluate(config, workdir, stop)
         run = RunFolder.open(workdir)
-        fields = flatten(run.config()) | {"data.vocab_size": run.assets().size}
+        fields = effective_fields(run.config()) | {"data.vocab_size": run.assets().size}
     return jax.devices()[0].device_kind, fields, records[0].get("train/peak_memory_gb")
 
 
