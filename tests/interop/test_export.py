@@ -315,8 +315,9 @@ UNKNOWN = {
 @pytest.mark.parametrize("message", UNKNOWN)
 @pytest.mark.parametrize("export", [export_ctranslate2, export_huggingface])
 def test_what_the_exporters_do_not_know_is_refused(
-    ctranslate2, translator, tmp_path, export, message
+    ctranslate2, translator, tmp_path, monkeypatch, export, message
 ):
+    monkeypatch.setitem(plugins.LAYERS.entries, "experts", plugins.LAYERS.entries["standard"])
     config, params = with_changes(translator.config, {}), jax.tree.map(np.array, translator.params)
     UNKNOWN[message](ours := dataclasses.replace(translator, config=config, params=params))
     with pytest.raises(UserError, match=message):

@@ -47,7 +47,7 @@ def copy_with(run, folder, **data):
 @pytest.mark.parametrize("field", ["min_context", "max_length"])
 def test_the_same_weights_under_another_measure_are_refused_or_scored_alike(run, tmp_path, field):
     runs = [run, copy_with(run, tmp_path, **{field: 16})]
-    with pytest.raises(UserError, match=f"--config.data.{field}=N"):
+    with pytest.raises(UserError, match=f"--config.data.{field}=VALUE"):
         compare(runs)
     alike = compare(runs, overrides={f"data.{field}": 16}).results[1]
     assert (alike["difference"], alike["verdict"]) == (0, "within noise")
@@ -79,7 +79,8 @@ def test_a_longer_row_is_another_language_model_but_another_test_of_a_masked_one
 def test_a_classifier_chosen_by_its_loss_has_the_interval_and_the_test_of_the_loss(
     tmp_path, monkeypatch
 ):
-    by_loss = dataclasses.replace(classification.TASK, criterion="loss", higher_is_better=False)
+    metrics = classification.TASK.metrics
+    by_loss = dataclasses.replace(classification.TASK, metrics={"loss": metrics["loss"], **metrics})
     monkeypatch.setattr(classification, "TASK", by_loss)
     table, run = tmp_path / "labels.tsv", tmp_path / "run"
     lines = (f"{text}\t{'yes' if 'a' in text else 'no'}\n" for text in sentences(600, 1))

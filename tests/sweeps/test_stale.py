@@ -78,7 +78,7 @@ def test_trials_that_prepare_the_dev_set_differently_are_not_ranked(config, tmp_
     config.data.tokenizer = "characters"
     # The first text has no capitals, so its run lowers those of dev.
     texts = [config.data.train, write_text(tmp_path / "capitals.txt", 2, words="a b c d e f g h A")]
-    with patch.object(comparability, "measure", lambda *_: {}):  # Their vocabularies differ too.
+    with patch.object(comparability, "of_scoring", lambda *_: {}):  # The vocabularies differ too.
         ranking = run_sweep(config, grid({"data.train": texts}), tmp_path / "sweep").ranking
         assert ranking.reference is None and "prepare it differently" in str(ranking)
         with pytest.raises(UserError, match=r"data\.prepare=false"):
