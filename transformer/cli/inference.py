@@ -53,9 +53,8 @@ def translate(args: Namespace) -> None:
     from transformer.tasks.translation.data import RECORDS
 
     sampling = Sampling(1, args.temperature, args.top_k, args.top_p)
-    require(
-        args.sample or sampling == Sampling(), "--temperature, --top-k and --top-p need --sample."
-    )
+    is_plain = sampling == Sampling()
+    require(args.sample or is_plain, "--temperature, --top-k and --top-p need --sample.")
     require(not (args.sample and args.beam_size), "Choose one of --sample and --beam-size.")
     for run in args.run[1:]:
         require(
@@ -82,10 +81,9 @@ def translate(args: Namespace) -> None:
         seed=args.seed,
         split_sentences=split_sentences,
         batch_size=args.batch_size,
-        **({"chunk": 1} if inputs.is_typed(args) else {}),
+        **inputs.chunking(args),
     )
-    lines = (_as_json(found) if args.n_best else found[0].text for found in results)
-    write_lines(lines, args.output)
+    write_lines((_as_json(x) if args.n_best else x[0].text for x in results), args.output)
 
 
 def _as_json(found: list[Any]) -> str:
@@ -105,11 +103,8 @@ def classify(args: Namespace) -> None:
     from transformer.tasks.classification.data import RECORDS
 
     classifier = load_run(args, "classify")
-    results = classifier.stream(
-        inputs.read_inputs(args, classifier, RECORDS),
-        truncate=args.truncate,
-        **({"chunk": 1} if inputs.is_typed(args) else {}),
-    )
+    examples = inputs.read_inputs(args, classifier, RECORDS)
+    results = classifier.stream(examples, truncate=args.truncate, **inputs.chunking(args))
     lines = (
         json.dumps(one._asdict(), ensure_ascii=False) if args.probabilities else one.label
         for one in results
@@ -126,9 +121,8 @@ def classify(args: Namespace) -> None:
 def generate(args: Namespace) -> None:
     """Continue a prompt with a language model, printing the text as it is drawn."""
     model = load_run(args, "generate")
-    pieces = model.stream(
-        args.prompt, args.max_tokens, args.temperature, args.top_k, args.top_p, args.seed
-    )
+    sampling = args.temperature, args.top_k, args.top_p, args.seed
+    pieces = model.stream(args.prompt, args.max_tokens, *sampling)
     # Nothing is printed until the model has shown that it can go on from the prompt.
     for piece in itertools.chain([args.prompt + next(pieces, "")], pieces, ["\n"]):
         sys.stdout.buffer.write(piece.encode())

@@ -22,9 +22,9 @@ from transformer.tasks.reading import settings_for, was_overridden
 from transformer.tasks.text_predictor import TextPredictor
 
 
-def is_typed(args: argparse.Namespace) -> bool:
-    """Whether someone is at the keyboard, waiting for an answer to each line."""
-    return not args.input and sys.stdin.isatty()
+def chunking(args: argparse.Namespace) -> dict[str, int]:
+    """Returns the option of `stream` that answers each line at once, if someone is typing them."""
+    return {"chunk": 1} if not args.input and sys.stdin.isatty() else {}
 
 
 def read_inputs(
@@ -44,7 +44,7 @@ def read_inputs(
 
     if not args.input:
         lines = stream_lines(sys.stdin.buffer, reading.encoding, "standard input")
-        examples = _from_lines(lines, "standard input", reading, columns, is_typed(args))
+        examples = _from_lines(lines, "standard input", reading, columns, sys.stdin.isatty())
     elif format_of(path := rereadable(args.input), reading) == "text":
         examples = _from_lines(read_lines(path, reading.encoding), str(path), reading, columns)
     else:

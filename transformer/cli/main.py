@@ -63,9 +63,8 @@ def _split_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="transformer", description="Train Transformers, restore them and compare them."
-    )
+    purpose = "Train Transformers, restore them and compare them."
+    parser = argparse.ArgumentParser(prog="transformer", description=purpose)
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for run in sorted(COMMANDS, key=lambda run: run.__name__):
         about = inspect.getdoc(run) or ""

@@ -81,13 +81,6 @@ class AttentionMaps:
 
 
 def _described(heads: Heads, title: str) -> dict[str, Any]:
-    return {
-        "title": title,
-        "queries": list(heads.queries),
-        "keys": list(heads.keys),
-        "layers": list(heads.layers),
-        "heads": list(heads.heads),
-        "entropy": heads.entropy.tolist(),
-        "distance": heads.distance.tolist(),
-        "weights": b64encode(np.rint(heads.weights * 65_535).astype("<u2").tobytes()).decode(),
-    }
+    weights = b64encode(np.rint(heads.weights * 65_535).astype("<u2").tobytes()).decode()
+    figures = {"entropy": heads.entropy.tolist(), "distance": heads.distance.tolist()}
+    return heads._asdict() | figures | {"title": title, "weights": weights}

@@ -24,7 +24,8 @@ class Heads(NamedTuple):
 
     @classmethod
     def of(cls, weights: np.ndarray, queries: Sequence[str], keys: Sequence[str]) -> "Heads":
-        return cls(weights, queries, keys, range(weights.shape[0]), range(weights.shape[1]))
+        layers, heads = (list(range(count)) for count in weights.shape[:2])
+        return cls(weights, list(queries), list(keys), layers, heads)
 
     @property
     def entropy(self) -> Float[np.ndarray, "layers heads"]:

@@ -56,9 +56,8 @@ class Hardware:
         jax.devices()  # This registers the plugin.
         hosts = -(-self.count // PER_HOST)
         topology = f"{hosts}x1x{min(self.count, PER_HOST)}"  # Slices, hosts in each, and cards.
-        described: Any = topologies.get_topology_desc(
-            platform="cuda", target_config=_target_config(self.card), topology=topology
-        )
+        options = {"target_config": _target_config(self.card), "topology": topology}
+        described: Any = topologies.get_topology_desc(platform="cuda", **options)
         return make_mesh(sizes, described.devices[: self.count])
 
 

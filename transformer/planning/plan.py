@@ -123,7 +123,6 @@ def plan(
             "time. Take fewer cards, or raise train.batch_tokens."
         )
     fits = setup.fits(compiled=compiled)
-    remedy = None if fits else _find_remedy(setup, compiled=compiled)
     return {
         "hardware": str(setup.hardware),
         "card": setup.hardware.card.kind,
@@ -142,12 +141,7 @@ def plan(
         "fits": fits,
         "share_of_peak": share_of_peak,
         "hours": flops / (share_of_peak * peak) / 3600,
-        "remedy": remedy
-        and {
-            "hardware": str(remedy.hardware),
-            "fields": _changed_fields(setup, remedy),
-            "memory_gb": remedy.step_bytes(compiled=compiled) / 1e9,
-        },
+        "remedy": None if fits else _find_remedy(setup, compiled=compiled),
     }
 
 
@@ -162,12 +156,15 @@ def setup_for(config: ConfigDict, hardware: str) -> Setup:
     return Setup(config, cards)
 
 
-def _find_remedy(setup: Setup, *, compiled: bool) -> Setup | None:
+def _find_remedy(setup: Setup, *, compiled: bool) -> dict[str, Any] | None:
     """Returns the least change that fits, with the same batch and model. Other cards come last."""
     likely = (one for one in _candidates(setup) if one.fits(compiled=False))
     changed = (x for x in likely if x.hardware != setup.hardware or _changed_fields(setup, x))
-    tried = itertools.islice(changed, MOST_COMPILED)
-    return next((one for one in tried if one.fits(compiled=compiled)), None)
+    for remedy in itertools.islice(changed, MOST_COMPILED):
+        if remedy.fits(compiled=compiled):
+            found = {"hardware": str(remedy.hardware), "fields": _changed_fields(setup, remedy)}
+            return found | {"memory_gb": remedy.step_bytes(compiled=compiled) / 1e9}
+    return None
 
 
 def _changed_fields(setup: Setup, remedy: Setup) -> dict[str, Any]:

@@ -37,7 +37,7 @@ SHARES = {
 History = list[dict[str, float]]  # The lines of a metrics.jsonl.
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Row:
     """Runs that differ only in their seed."""
 
@@ -168,13 +168,13 @@ class Comparison:
         return bool(row.runs) and all(map(math.isfinite, row.scores[self.criterion]))
 
     @functools.cached_property
-    def _seed_p_values(self) -> dict[int, float | None]:
-        """The test over seeds, by the `id` of each row that takes part in it."""
+    def _seed_p_values(self) -> dict[Row, float | None]:
+        """The p-value over seeds of each row that takes part in that test."""
         rows = list(filter(self._is_finite, self.rows))
         samples = [seeds.Sample.of(row.scores[self.criterion], row.seeded) for row in rows]
-        ids = list(map(id, rows))
-        found = seeds.seed_p_values(samples, ids.index(id(self.reference)), self.selected)
-        return dict(zip(ids, found, strict=True))
+        assert self.reference
+        found = seeds.seed_p_values(samples, rows.index(self.reference), self.selected)
+        return dict(zip(rows, found, strict=True))
 
     def _against_reference(self, row: Row) -> dict[str, Any]:
         """Returns the gap, its p-values and the verdict. A gap must pass each test that applies."""
@@ -194,7 +194,7 @@ class Comparison:
         same_runs = row.trainings and row.trainings == reference.trainings
         if (row.seeded or reference.seeded) and not same_runs:  # Training's luck lies between them.
             needed["seed_p_value"] = NEEDS_SEEDS
-            result["seed_p_value"] = None if self.adaptive else self._seed_p_values[id(row)]
+            result["seed_p_value"] = None if self.adaptive else self._seed_p_values[row]
         if row.systems:
             needed["p_value"] = NEEDS_EXAMPLES
             result |= self._over_examples(row.systems, reference.systems)

@@ -30,6 +30,8 @@ CORNERS = 256  # The most combinations of extremes that are validated before the
 
 @dataclasses.dataclass
 class AdaptiveSweep:
+    """A search in one folder. Making it checks the trials at the ends of its ranges."""
+
     config: ConfigDict
     space: Adaptive
     workdir: Path

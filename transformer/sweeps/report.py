@@ -28,7 +28,9 @@ def rank(trials: Sequence[Trial], adaptive: bool = False) -> Comparison:
     fields = dict.fromkeys(name for t in trials for name in t.point.changes if name != "seed")
     rows: dict[str, Row] = {}
     baseline = None
-    finished, remarks, waiting = [], [], 0
+    finished = []
+    remarks = []
+    waiting = 0
     for trial in trials:
         row = _row(trial, axes, list(fields))
         row = rows.setdefault(row.label, row)

@@ -36,7 +36,7 @@ def run_sweep(
 ) -> Outcome:
     """Trains what is left to do, or `only` the trial of that number, and writes the report."""
     workdir, overrides = local_path(workdir), overrides or {}
-    trials = _trials(config, sweep, workdir, overrides)
+    trials, search = _plan(config, sweep, workdir, overrides)
     count = sweep.count if isinstance(sweep, Adaptive) else len(trials)
     require(
         only is None or 0 <= only < count,
@@ -52,12 +52,9 @@ def run_sweep(
         begun = any(trial.state() != "new" for trial in trials)
         require(begun, f"No trial of this sweep has begun in {workdir}, so there is no report.")
         remarks = worker.check_reported_data(trials)
-    elif isinstance(sweep, Adaptive):
-        from transformer.sweeps.adaptive import AdaptiveSweep
-
+    elif search:
         require(not retry_failed, "An adaptive search retries nothing. Raise its count instead.")
         worker.check_data(trials)
-        search = AdaptiveSweep(config, sweep, workdir, overrides)
         search.work(most=count if only is None else 1)
         trials = search.trials()
     else:
@@ -80,7 +77,7 @@ def listing(
     config: ConfigDict, sweep: Sweep | Adaptive, workdir: Path, overrides: Mapping[str, Any]
 ) -> str:
     """Returns a table of the trials and how far each is. Nothing is written."""
-    trials = _trials(config, sweep, local_path(workdir), overrides)
+    trials, _ = _plan(config, sweep, local_path(workdir), overrides)
     rows = [{"trial": i, "state": t.state(), "folder": t.name} for i, t in enumerate(trials)]
     lines = [tables.as_text(rows)] if rows else []
     if isinstance(sweep, Adaptive):
@@ -89,12 +86,14 @@ def listing(
     return "\n".join(lines)
 
 
-def _trials(
+def _plan(
     config: ConfigDict, sweep: Sweep | Adaptive, workdir: Path, overrides: Mapping[str, Any]
-) -> list[Trial]:
+) -> tuple[list[Trial], Any]:
+    """Returns the trials that are known, and the `AdaptiveSweep` that chooses more, if any."""
     check_folder(workdir)
     if isinstance(sweep, Sweep):
-        return plan(config, sweep, workdir, overrides)
+        return plan(config, sweep, workdir, overrides), None
     from transformer.sweeps.adaptive import AdaptiveSweep
 
-    return AdaptiveSweep(config, sweep, workdir, overrides).trials()
+    search = AdaptiveSweep(config, sweep, workdir, overrides)
+    return search.trials(), search

@@ -94,11 +94,8 @@ def _convert(translator: Translator) -> tuple[Settings, Tensors]:
 
 
 def _require_fields(c: ModelConfig, **values: Any) -> None:
-    wrong = [
-        f"model.{name}={value}, not {getattr(c, name)}"
-        for name, value in values.items()
-        if getattr(c, name) != value
-    ]
+    differing = [name for name, value in values.items() if getattr(c, name) != value]
+    wrong = [f"model.{name}={values[name]}, not {getattr(c, name)}" for name in differing]
     kind = "relative" if c.positions == "relative" else "absolute"
     require(not wrong, f"With {kind} positions, transformers needs {'; '.join(wrong)}. {INSTEAD}")
 

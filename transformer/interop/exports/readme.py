@@ -68,23 +68,20 @@ def write_readme(
     page = PAGE.format(
         model=search.format(**config.decode, **limits, **values),
         splitting=splitting if translator.preparation.single_sentences else WHOLE_LINES,
-        preparing=_trimming(translator) if is_prepared else _preparing(translator),
+        preparing=_preparing(translator, is_prepared),
         beam_size=config.decode.beam_size,
         prefix=config.data.source_prefix or "",
     )
     (folder / "README.md").write_text(page, "utf-8")
 
 
-def _preparing(translator: Translator) -> str:
+def _preparing(translator: Translator, is_prepared: bool) -> str:
     rules = translator.preparation.source
+    if is_prepared:
+        blank = "|".join([r"\s", *(old for old, new in substitutions(rules) if not new)])
+        return TRIM.format(edges=f"^({blank})+|({blank})+$")
     result = "text.lower()" if LOWERCASE in rules else "text"
     if getattr(translator.vocabulary, "version", 1) == 1:  # Only a new import keeps other forms.
         result = f'unicodedata.normalize("NFC", {result})'
     listed = "".join(f"    {one!r},\n" for one in substitutions(rules))
     return PREPARE.format(substitutions=f"\n{listed}" if listed else "", result=result)
-
-
-def _trimming(translator: Translator) -> str:
-    deleted = [old for old, new in substitutions(translator.preparation.source) if not new]
-    blank = "|".join([r"\s", *deleted])
-    return TRIM.format(edges=f"^({blank})+|({blank})+$")

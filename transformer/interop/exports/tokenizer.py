@@ -106,9 +106,8 @@ def _byte_pairs(pieces: Sequence[str]) -> Tokenizer:
     splits = ((piece[:i], piece[i:]) for piece in learned for i in range(1, len(piece)))
     merges = [(left, right) for left, right in splits if left in learned and right in learned]
     tokenizer = Tokenizer(models.BPE(ids, merges, unk_token=UNKNOWN, byte_fallback=True))
-    tokenizer.normalizer = normalizers.Sequence(
-        [normalizers.Prepend(SPACE), normalizers.Replace(" ", SPACE)]
-    )
+    spacing = [normalizers.Prepend(SPACE), normalizers.Replace(" ", SPACE)]
+    tokenizer.normalizer = normalizers.Sequence(spacing)
     steps = decoders.Replace(SPACE, " "), decoders.ByteFallback(), decoders.Fuse()
     tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", left=1)])
     return tokenizer

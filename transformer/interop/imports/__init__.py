@@ -51,7 +51,11 @@ def import_model(
     family, task = _recognise(checkpoint)
     vocabulary = read_vocabulary(checkpoint, family, task)
     fields = family.read_fields(checkpoint, with_changes(default_config(), overrides))
-    config = _config({"task": task} | fields | _search_fields(checkpoint, task), overrides)
+    usual = {"task": task, "data.corpus": "", "data.tokenizer": "imported", "train.steps": 1}
+    fields = usual | fields | _search_fields(checkpoint, task)
+    config = with_changes(default_config(), fields | overrides)
+    config.train.batch_tokens = config.data.max_length
+    config = resolved(config)
     specs = stack_layers(specs_of(TASKS[task].objective(config, vocabulary)), stacked_spec)
     params = family.read_weights(checkpoint, specs)
     record = {"imported": checkpoint.origin, "headless": checkpoint.is_a(bert.HEADLESS)}
@@ -101,13 +105,6 @@ def _search_fields(checkpoint: Checkpoint, task: str) -> dict[str, Any]:
         )
     beams = settings.get("num_beams")
     return {"decode.beam_size": beams} if beams and task == "translation" else {}
-
-
-def _config(fields: dict[str, Any], overrides: dict[str, Any]) -> ConfigDict:
-    usual = {"data.corpus": "", "data.tokenizer": "imported", "train.steps": 1}
-    config = with_changes(default_config(), usual | fields | overrides)
-    config.train.batch_tokens = config.data.max_length
-    return resolved(config)
 
 
 def _check_overrides(overrides: dict[str, Any]) -> None:

@@ -40,17 +40,11 @@ class Checkpoint:
         self.name = name
         self.folder = local_path(name)
         require(not self.folder.is_file(), f"{name} is a file. Give the folder with config.json.")
-        self._revision: str | None = None
+        self.origin = {"folder": str(self.folder.absolute())}
         if not self.folder.is_dir():
             self.folder = self._download(SMALL_FILES)
-            self._revision = self.folder.name
+            self.origin = {"name": name, "revision": self.folder.name}
         self.settings = self.json("config.json")
-
-    @property
-    def origin(self) -> dict[str, str]:
-        if self._revision:
-            return {"name": self.name, "revision": self._revision}
-        return {"folder": str(self.folder.absolute())}
 
     def has(self, file: str) -> bool:
         return (self.folder / file).is_file()
@@ -109,7 +103,7 @@ class Checkpoint:
     @functools.cached_property
     def tensors(self) -> dict[str, np.ndarray]:
         """The weights in float32, named alike whichever class or release saved them."""
-        if self._revision:
+        if "revision" in self.origin:
             self._download([WEIGHTS, INDEX, "model-*.safetensors"])
         require(
             self.has(WEIGHTS) or self.has(INDEX),
@@ -143,7 +137,10 @@ class Checkpoint:
             raise UserError(f"Cannot read {file} of {self.name} ({error}). Get it again.") from None
 
     def _download(self, patterns: list[str]) -> Path:
-        wanted: dict[str, Any] = {"revision": self._revision, "allow_patterns": patterns}
+        wanted: dict[str, Any] = {
+            "revision": self.origin.get("revision"),
+            "allow_patterns": patterns,
+        }
         try:
             return Path(huggingface_hub.snapshot_download(self.name, **wanted))
         except errors.HFValidationError:

@@ -19,10 +19,8 @@ def _fields(checkpoint: Checkpoint, requested: ConfigDict) -> dict[str, Any]:
     for name in "attention_heads", "ffn_dim":
         checkpoint.expect(f"decoder_{name}", checkpoint.setting(f"encoder_{name}"))
     checkpoint.expect("decoder_vocab_size", checkpoint.setting("vocab_size"))
-    source, target = (
-        requested.data[name] or tokenizer.get(name) or usual
-        for name, usual in (("source_lang", "src"), ("target_lang", "tgt"))
-    )
+    source = requested.data.source_lang or tokenizer.get("source_lang") or "src"
+    target = requested.data.target_lang or tokenizer.get("target_lang") or "tgt"
     is_shared = settings.get("share_encoder_decoder_embeddings", True)
     return {
         "data.source_lang": source,

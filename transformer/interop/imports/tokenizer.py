@@ -16,9 +16,8 @@ def read_vocabulary(checkpoint: Checkpoint, family: Family, task: str) -> Import
     except UserError:
         raise
     except Exception as error:  # `tokenizers` raises nothing narrower.
-        raise UserError(
-            f"Cannot read the tokenizer of {checkpoint.name} ({error!r}). Save it again."
-        ) from None
+        message = f"Cannot read the tokenizer of {checkpoint.name} ({error!r}). Save it again."
+        raise UserError(message) from None
 
 
 def _read(checkpoint: Checkpoint, family: Family, task: str) -> Imported:
@@ -48,8 +47,15 @@ def _read(checkpoint: Checkpoint, family: Family, task: str) -> Imported:
         "unwritable": [ids["pad"], ids["bos"], *checkpoint.suppressed()],
         **built.saved,
     }
-    if task == "language_model":
-        saved |= _running_text(checkpoint, built, _vocabulary(saved), ids)
+    if task == "language_model":  # Its end token ends a document, and not a line.
+        plain = _vocabulary(saved)
+        breaks = (i for i in plain.encode(["a\nb"])[0] if plain.decode([[i]]) == ["\n"])
+        saved |= {
+            "ids": ids | {"line_end": next(breaks, ids["eos"])},
+            "prompt_start": built.frame[0],
+            "stop_ids": checkpoint.end_ids(),
+            "unwritable": checkpoint.suppressed(),
+        }
     vocabulary = _vocabulary(saved)
     require(
         max(vocabulary.known - 1, *ids.values(), *vocabulary.unwritable) < size,
@@ -58,19 +64,6 @@ def _read(checkpoint: Checkpoint, family: Family, task: str) -> Imported:
     )
     _check_frame(checkpoint, built, vocabulary, task)
     return vocabulary
-
-
-def _running_text(
-    checkpoint: Checkpoint, built: BuiltTokenizer, vocabulary: Imported, ids: dict[str, int]
-) -> dict[str, Any]:
-    """Returns what a language model's file adds. Its end token ends a document, not a line."""
-    breaks = (i for i in vocabulary.encode(["a\nb"])[0] if vocabulary.decode([[i]]) == ["\n"])
-    return {
-        "ids": ids | {"line_end": next(breaks, ids["eos"])},
-        "prompt_start": built.frame[0],
-        "stop_ids": checkpoint.end_ids(),
-        "unwritable": checkpoint.suppressed(),
-    }
 
 
 def _check_frame(

@@ -109,10 +109,8 @@ def gpt2(checkpoint: Checkpoint, settings: TokenizerSettings) -> BuiltTokenizer:
     built = _finished(tokenizer, settings, GPT2)
     if checkpoint.has(DEFINITION):
         return built
-    before, after = (
-        [built.ids[role]] if settings.values.get(f"add_{role}_token") else []
-        for role in ("bos", "eos")
-    )
+    before = [built.ids["bos"]] if settings.values.get("add_bos_token") else []
+    after = [built.ids["eos"]] if settings.values.get("add_eos_token") else []
     return built._replace(frame=(before, after))
 
 
@@ -150,11 +148,10 @@ def t5(checkpoint: Checkpoint, settings: TokenizerSettings) -> BuiltTokenizer:
     tokenizer = Tokenizer(models.Unigram(pieces, unk_id=2, byte_fallback=False))
     if table:
         tokenizer.normalizer = normalizers.Precompiled(table)
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-        [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
-    )
+    splitting = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(splitting)
     tokenizer.decoder = decoders.Metaspace()
-    built = _finished(tokenizer, settings, SENTENCEPIECE, sentinels)
+    built = _finished(tokenizer, settings, SENTENCEPIECE, *sentinels)
     return built._replace(frame=([], [built.ids["eos"]]))
 
 
@@ -214,10 +211,7 @@ def _paths(checkpoint: Checkpoint, *files: str) -> list[str]:
 
 
 def _finished(
-    tokenizer: Tokenizer,
-    settings: TokenizerSettings,
-    defaults: dict[str, str],
-    extra: Sequence[str] = (),
+    tokenizer: Tokenizer, settings: TokenizerSettings, defaults: dict[str, str], *extra: str
 ) -> BuiltTokenizer:
     """Adds the added tokens, and finds what the tokenizer puts around a text."""
     tokenizer.add_tokens(settings.added(defaults, extra))
