@@ -175,7 +175,7 @@ class RunFolder:
     def check_signature(self, step: int, present: Mapping[str, Any]) -> None:
         """Raises if the vocabulary or the config is no longer the one that made a checkpoint."""
         for name, value in self.checkpoints.notes(step).signature.items():
-            now = present.get(name)
+            now = present.get(name, getattr(plugins.FIELDS.get(name), "value", None))
             cause = f"config.json has {name}={now!r}, but they were trained with {value!r}"
             cause = "the vocabulary is not the one they had" if name == "vocabulary" else cause
             require(
