@@ -32,6 +32,5 @@ def test_the_code_on_extending_trains(tmp_path):
     process = spawn("train", "--plugin", "scaled", *small_flags(), *flags, cwd=tmp_path)
     output, error = process.communicate()
     assert b"Best dev loss" in output, error
-    assert read_metrics(tmp_path / "run" / "metrics.jsonl")[0]["train/gain"] == pytest.approx(
-        0.1, 0.1
-    )
+    first, *_ = read_metrics(tmp_path / "run" / "metrics.jsonl")
+    assert first["train/gain"] == pytest.approx(0.1, rel=0.1)

@@ -15,6 +15,9 @@ from transformer.cli.main import main
 from transformer.config import load_config, with_changes
 from transformer.errors import Interrupted
 from transformer.runs.metrics import read_metrics
+from transformer.sweeps import grid
+from transformer.sweeps.trials import plan
+from transformer.training.resolve import resolved
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 SHORT = {"train.steps": 60, "train.log_every": 20, "optimizer.warmup_steps": 10}
@@ -90,3 +93,16 @@ def test_the_balance_loss_and_each_experts_load_are_logged(trained):
         else:  # Each of two layers adds 0.01 when it is balanced, and at most twice that.
             assert len(load) == 4 and sum(load) == pytest.approx(1, rel=1e-4)
             assert 0.019 < line["train/balance"] < 0.04
+
+
+@pytest.mark.parametrize("trained", ["moe"], indirect=True)
+def test_fine_tuning_takes_the_parents_layer_and_keeps_a_field_of_it_that_was_set(trained):
+    changes = {"train.init_from": str(trained[2]), "model.balance_weight": 0.5, "model.experts": 9}
+    model = resolved(with_changes(load_config("tiny"), changes)).model
+    assert (model.layer, model.experts, model.balance_weight) == ("moe", 4, 0.5)
+
+
+def test_a_sweep_over_layers_and_experts_trains_the_standard_layer_once(tmp_path):
+    sweep = grid({"model.layer": ["standard", "moe"], "model.experts": [2, 4]})
+    names = [trial.name for trial in plan(load_config("tiny"), sweep, tmp_path, {})]
+    assert names == ["layer=standard,experts=2", "layer=moe,experts=2", "layer=moe,experts=4"]

@@ -15,18 +15,18 @@ from transformer.training import warm_start
 
 def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
     """Returns a valid copy in which every field that follows from other fields has its value."""
-    config, parent = from_dict(config), None
-    FIELDS["task"].check("task", config.task)
     begun = folder.config() if folder and folder.is_used() else None
-    config.data.reader_version = (begun or default_config()).data.reader_version
+    parent, usual = None, default_config()
+    FIELDS["task"].check("task", config.task)
+    if config.train.init_from:
+        parent = begun or warm_start.parent(config).config()  # Once begun, it needs no parent.
+    config = warm_start.with_architecture(config, parent) if parent else from_dict(config)
+    config.data.reader_version = (begun or usual).data.reader_version
     if begun and begun.task == config.task:
         before, foreign = flatten(begun), foreign_fields(begun)
         for name, value in flatten(config).items():
             if name in foreign or (value is None and has_role(name, Role.INFERRED)):
                 override(config, name, before.get(name, value))
-    if config.train.init_from:
-        parent = begun or warm_start.parent(config).config()  # Once begun, it needs no parent.
-        config = warm_start.with_architecture(config, parent)
     validate(config)
     task = TASKS[config.task]
     if task.records:
