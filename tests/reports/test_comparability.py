@@ -11,6 +11,7 @@ import transformer
 from tests.support import small_config
 from transformer import UserError
 from transformer.config import with_changes
+from transformer.plugins import TASKS
 from transformer.reports.compare_runs import compare
 from transformer.sweeps import grid
 from transformer.sweeps.running import run_sweep
@@ -81,7 +82,8 @@ def test_a_classifier_chosen_by_its_loss_has_the_interval_and_the_test_of_the_lo
 ):
     metrics = classification.TASK.metrics
     by_loss = dataclasses.replace(classification.TASK, metrics={"loss": metrics["loss"], **metrics})
-    monkeypatch.setattr(classification, "TASK", by_loss)
+    entry = TASKS.entries["classification"]._replace(part=by_loss)
+    monkeypatch.setitem(TASKS.entries, "classification", entry)
     table, run = tmp_path / "labels.tsv", tmp_path / "run"
     lines = (f"{text}\t{'yes' if 'a' in text else 'no'}\n" for text in sentences(600, 1))
     table.write_text("text\tlabel\n" + "".join(lines))
