@@ -6,7 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from transformer.config import differences, flatten
+from transformer.config import flatten
 from transformer.config.field import Role, has_role
 from transformer.config.usage import effective_fields, refuse_unread_flags, unread_fields
 from transformer.console import log
@@ -85,8 +85,10 @@ def _without_repeats(trials: Sequence[Trial]) -> list[Trial]:
     kept = []
     for trial, own in zip(trials, effective, strict=True):
         first = firsts.setdefault(repr(own), trial)
+        # A config lacks the fields of a plug-in that it does not use, even if they are swept.
+        before, now = (one.point.changes | flatten(one.config) for one in (first, trial))
         swept = first.point.changes | trial.point.changes
-        idle = [name for name in differences(first.config, trial.config) if name in swept]
+        idle = [name for name in swept if before.get(name) != now.get(name)]
         for name in idle:
             values = {repr(fields[name]) for fields in effective if name in fields}
             if len(values) < 2 or first.point.axes.get(VARIANT) != trial.point.axes.get(VARIANT):
@@ -100,7 +102,7 @@ def _without_repeats(trials: Sequence[Trial]) -> list[Trial]:
 
 def _no_effect(name: str, trial: Trial) -> UserError:
     cause = unread_fields(trial.config).get(name)
-    value = flatten(trial.config)[name]
+    value = flatten(trial.config).get(name)
     why = f"with {cause}, nothing reads it" if cause else f"{value} changes nothing here"
     return UserError(
         f"{name} cannot be swept: {why}, so {trial.name} and another trial would be the same "

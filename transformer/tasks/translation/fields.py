@@ -4,7 +4,7 @@ from ml_collections import ConfigDict
 
 from transformer import limits
 from transformer.config.defaults import RECURRENT
-from transformer.config.field import NOT_NEGATIVE, Field, Range, Role, unless, up_to, when
+from transformer.config.field import Field, Range, Role, unless, up_to, when
 
 PENALTIES = Range(lambda x: 0 <= x <= 10, "must be at least 0 and at most 10")
 
@@ -22,7 +22,7 @@ FIELDS = {
     # Scores are log-probabilities over ((5 + length) / 6) ** this.
     "decode.length_penalty": Field(0.6, PENALTIES, read_if=(unless("decode.beam_size", 1),)),
     # An output has at most its input's length plus so many tokens.
-    "decode.extra_length": Field(50, NOT_NEGATIVE._replace(limit=10_000)),
+    "decode.extra_length": Field(50, Range(lambda x: x >= 0, "must be at least 0", 10_000)),
     # Translate each sentence of a line alone. Unset: if training had one sentence a line.
     "decode.split_sentences": Field(bool),
 }
