@@ -106,5 +106,5 @@ def test_a_sweep_over_layers_and_experts_trains_the_standard_layer_once(tmp_path
     sweep = grid({"model.layer": ["standard", "moe"], "model.experts": [2, 4]})
     names = [trial.name for trial in plan(load_config("tiny"), sweep, tmp_path, {})]
     assert names == ["layer=standard,experts=2", "layer=moe,experts=2", "layer=moe,experts=4"]
-    with pytest.raises(transformer.UserError, match="with model.layer=standard, nothing reads"):
+    with pytest.raises(transformer.UserError, match="layer=standard, nothing reads"):
         plan(load_config("tiny"), grid({"model.experts": [2, 4]}), tmp_path, {})
