@@ -25,6 +25,7 @@ ENTRY_POINTS = "transformer.plugins"
 class Plugin(NamedTuple):
     module: str
     source: str | None  # A hash of the code as it was imported. A notebook has none.
+    file: Path | None = None
 
 
 class Entry(NamedTuple):
@@ -50,9 +51,10 @@ class Registry(Mapping[str, Any]):
         if earlier := self.entries.get(name):
             if earlier.part is part:
                 return
-            first, second = _describe(earlier.plugin), _describe(plugin)
+            both = earlier.plugin, plugin
+            first, second = (f"the plug-in {x.module}" if x else "transformer itself" for x in both)
             require(
-                first == second,  # A module that is run again replaces its own parts.
+                len({x and (x.module, x.file) for x in both}) == 1,  # One may be run again.
                 f"Both {first} and {second} register the {self.kind} {name!r}. Rename one of "
                 "them, or leave one plug-in out.",
             )
@@ -84,6 +86,9 @@ PARTS = TASKS, LAYERS, OPTIMIZERS, SCHEDULES, CORPORA
 def register_fields(fields: Mapping[str, Any]) -> None:
     """Declares config fields. Each dotted name has a `Field`."""
     for name, field in fields.items():
+        require(hasattr(field, "read_if"), f"{name} is declared as {field!r}. Give a Field.")
+        nested = (x for x in FIELDS if x.startswith(f"{name}.") or name.startswith(f"{x}."))
+        require(not any(nested), f"With {name}, one name is both a field and a group. Rename it.")
         FIELDS.register(name, field)
 
 
@@ -140,13 +145,27 @@ def used_by(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
         name = values.get(registry.selector, "")
         if name in registry and (plugin := registry.entries[name].plugin):
             add(plugin, f"{registry.kind} {name}")
-    packages = set(map(_package, used))
-    brought = {name for parts in PARTS for entry in parts.entries.values() for name in entry.fields}
+    packages, brought = set(map(_package, used)), fields_of_parts(values)
     for name, (field, plugin, _) in FIELDS.entries.items():
+        if not plugin or (name in brought and (brought[name] or plugin.module in used)):
+            continue
         is_changed = values.get(name, field.value) != field.value
-        if plugin and name not in brought and (is_changed or _package(plugin.module) in packages):
+        # Here a field of a part is one that a chosen part has taken from another plug-in.
+        if name in brought or is_changed or _package(plugin.module) in packages:
             add(plugin, f"{FIELDS.kind} {name}")
     return used
+
+
+def fields_of_parts(values: Mapping[str, Any]) -> dict[str, str | None]:
+    """Returns each field that comes with a part, and the setting that leaves it unread, or None."""
+    causes: dict[str, str | None] = {}
+    for registry in PARTS:
+        chosen = values.get(registry.selector)
+        for part, entry in registry.entries.items():
+            for name in entry.fields:
+                cause = causes.get(name, f"{registry.selector}={chosen}")
+                causes[name] = None if part == chosen else cause
+    return causes
 
 
 def to_allow(values: Mapping[str, Any]) -> list[str]:
@@ -201,11 +220,7 @@ def _calling_plugin() -> Plugin | None:
     folders = getattr(sys.modules.get(_package(module)), "__path__", ())
     paths = sorted(path for folder in folders for path in Path(folder).rglob("*.py"))
     source = b"\0".join(path.read_bytes().replace(b"\r\n", b"\n") for path in paths or [Path(file)])
-    return Plugin(module, hashlib.sha256(source).hexdigest())
-
-
-def _describe(plugin: Plugin | None) -> str:
-    return f"the plug-in {plugin.module}" if plugin else "transformer itself"
+    return Plugin(module, hashlib.sha256(source).hexdigest(), Path(file).resolve())
 
 
 def _package(module: str) -> str:

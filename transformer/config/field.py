@@ -73,6 +73,12 @@ class Field:
             f"A field holds an int, a float, a bool or a str, so its default cannot be "
             f"{self.default!r}. For one that is unset, give the type: Field(int).",
         )
+        require(
+            isinstance(self.valid, Collection | None) and not isinstance(self.valid, str | Role),
+            f"A Field's second argument is a Range or a tuple of choices, not {self.valid!r}.",
+        )
+        is_number = isinstance(self.valid, Range) or Role.TRACED in (self.role or Role.PLAIN)
+        require(self.kind is not str or not is_number, "Only a number has a Range or is TRACED.")
 
     @property
     def kind(self) -> type:

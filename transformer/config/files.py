@@ -34,7 +34,8 @@ def find_config(name: str | Path) -> Path:
 def call_config(name: str | Path, function: str) -> Any:
     """Runs a config file and returns what its `function()` gives."""
     path = find_config(name)
-    plugins.search_also(path.parent, Path.cwd())  # Where the plug-ins that it imports may lie.
+    # Its plug-ins may lie in either folder. The first is where --plugin will look for them.
+    plugins.search_also(Path.cwd(), path.parent)
     with _blamed_on(path):
         definitions = runpy.run_path(str(path))
         if function not in definitions:

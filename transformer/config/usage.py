@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from transformer.config.access import flatten
 from transformer.config.field import Role, has_role
 from transformer.errors import UserError
-from transformer.plugins import FIELDS, PARTS, TASKS
+from transformer.plugins import FIELDS, PARTS, TASKS, fields_of_parts
 
 SELECTORS = "model.architecture", *(registry.selector for registry in PARTS)
 
@@ -28,11 +28,7 @@ def unread_fields(config: ConfigDict) -> dict[str, str]:
     for name in values.keys() & FIELDS.keys():
         if causes := [x for condition in FIELDS[name].read_if if (x := condition(values))]:
             unread[name] = causes[0]
-    for registry in reversed(PARTS):
-        chosen = values[registry.selector]
-        brought = {name for entry in registry.entries.values() for name in entry.fields}
-        own = registry.entries[chosen].fields if chosen in registry else ()
-        unread |= dict.fromkeys(brought.difference(own), f"{registry.selector}={chosen}")
+    unread |= {name: cause for name, cause in fields_of_parts(values).items() if cause}
     return unread | task.unread(config)
 
 

@@ -78,6 +78,16 @@ class Evaluator:
         if traits := Preparation(**report.get("preparation", {})).traits():
             yield f"The text was {' and '.join(traits)}, as the training text is."
 
+    def checked(self, scores: Scores) -> Scores:
+        """Refuses scores that lack the criterion, or that the task has no `Metric` for."""
+        names, task = list(scores.per_example), self.task
+        require(
+            task.criterion in names and task.metrics.keys() >= set(names),
+            f"{type(self).__name__} gives scores for {names}. They must be among the task's "
+            f"metrics, {list(task.metrics)}, and include the first.",
+        )
+        return scores
+
     def read_checked(self) -> tuple[Any, dict[str, Any]]:
         """Returns the examples and the header of a report on them. It needs no weights."""
         origin = self.predictor.origin
@@ -93,7 +103,7 @@ class Evaluator:
     def scored(self) -> Scores:
         """Returns the scores with their header. It writes no file."""
         examples, header = self.read_checked()
-        scores = self.score(examples)
+        scores = self.checked(self.score(examples))
         return scores._replace(figures=header | dict(scores.figures))
 
     def report(self) -> dict[str, Any]:

@@ -7,11 +7,14 @@ from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from ml_collections import ConfigDict
 
 from transformer.data.prepared import Data
+from transformer.data.rows import Rows
+from transformer.errors import UserError, require
 from transformer.models.weights import count_products
 from transformer.ops import DropoutRng
 
@@ -23,12 +26,29 @@ SOWN = nn.DenyList(["params", "cache", "attention"])  # Every collection but the
 class Objective:
     """A subclass gives `abstract_row`, `predictions` and `loss`.
 
-    It is a frozen dataclass, because equal objectives share a compiled step.
+    Equal objectives share a compiled step. So every attribute counts for equality, however the
+    subclass is declared.
     """
 
     model: nn.Module
     # False where rows affect each other, as in a contrastive loss. Then a batch is never split.
     is_separable: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        # `dataclass` keeps these, where it would write its own over the declared fields alone.
+        cls.__eq__, cls.__hash__ = Objective.__eq__, Objective.__hash__  # type: ignore[method-assign]
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        try:
+            return hash(frozenset(vars(self).items()))
+        except TypeError as error:
+            raise UserError(
+                f"The objective {type(self).__name__} holds something that cannot be hashed "
+                f"({error}). Give it and its model numbers, tuples and `model_config(...)`."
+            ) from None
 
     def abstract_row(self) -> Any:
         """Returns the `jax.ShapeDtypeStruct` of each array in one row of a batch."""
@@ -63,6 +83,14 @@ class Objective:
     def flops(self, config: ConfigDict, specs: Any, tokens: float, predictions: float) -> float:
         """Returns the operations of training: two forward and four back for each product."""
         return 6 * tokens * count_products(specs)
+
+    def check(self, rows: Rows) -> None:
+        """Refuses rows whose padding would be trained on wherever a batch does not divide."""
+        require(
+            not np.any(jax.jit(self.predictions)(rows.take(np.array([-1])))),
+            f"{type(self).__name__} finds predictions in the row with index -1, which is padding. "
+            "Mark that row in `take`, and leave it out of `predictions` and `loss`.",
+        )
 
     def init(self, key: PRNGKeyArray) -> Any:
         """Returns the model's parameters, boxed with their specs."""

@@ -7,8 +7,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from transformer.config.defaults import NETWORK, SHARED_FIELDS
 from transformer.config.field import Field
-from transformer.errors import UserError
+from transformer.errors import UserError, nearest, require
 from transformer.metrics import Metric
 from transformer.plugins import lazily, resolve_part
 
@@ -57,6 +58,12 @@ class Task:
     # Returns the command to suggest when training ends, with {} for the run.
     next_command: Callable[[ConfigDict], str] = lambda config: "transformer evaluate {}"
 
+    def __post_init__(self) -> None:
+        kinds = set(map(type, self.metrics.values()))
+        require(kinds == {Metric}, "A task needs a Metric for each score, and at least one.")
+        for name in set(self.ignores) - SHARED_FIELDS.keys():
+            raise UserError(f"A task cannot ignore {name!r}. {nearest(name, SHARED_FIELDS)}")
+
     @property
     def criterion(self) -> str:
         return next(iter(self.metrics))
@@ -72,6 +79,8 @@ class Task:
         """Returns the shared fields that it does not read, each with the setting that says so."""
         lacking = {"encoder", "decoder"}.difference(self.stacks) if self.stacks else ()
         ignored = *self.ignores, *(f"model.{stack}_layers" for stack in lacking)
+        if "seed" in self.ignores:  # Then the model is fitted at once.
+            ignored += tuple(x for x in NETWORK if not x.startswith(("data.", "model.")))
         unread = _unread_in_files(config.data) if self.records else {}
         return unread | dict.fromkeys(ignored, f"task={config.task}")
 

@@ -78,6 +78,7 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener | None) ->
         signature = weights_signature(config, data.assets)
         require_same_data(data.hashes, signature["vocabulary"])
         if has_steps and not isinstance(objective, Fitted):  # Now the vocabulary counts too.
+            objective.check(data.train)
             specs = trainer_for(objective, OptimizerSpec.of(config), mesh).specs
             capacity.require_room(config, mesh, specs)
         if hosts.is_first():
@@ -243,7 +244,8 @@ def _dev_scores(
     """Returns the task's metrics on dev, and a few of the model's outputs."""
     task = TASKS[config.task]
     predictor = task.predictor(config, data.assets, params, corpus=data.corpus)
-    scores = predictor.evaluator().measure(data.dev, host_map)
+    evaluator = predictor.evaluator()
+    scores = evaluator.checked(evaluator.measure(data.dev, host_map))
     return {k: float(x) for k, x in scores.report.items() if k in task.metrics}, scores.samples
 
 

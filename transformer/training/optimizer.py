@@ -53,9 +53,10 @@ def _as_matrix(spec: ParameterSpec) -> optax.contrib.MuonDimensionNumbers | None
 
 
 def hyperparameters(config: ConfigDict) -> Hyperparameters:
-    """Returns the fields that the step takes as arrays."""
+    """Returns the fields that the step takes as arrays. Those that are unset are left out."""
     traced = {name: x for name, x in flatten(config).items() if has_role(name, Role.TRACED)}
-    return {name: np.float32(x) for name, x in traced.items()} | {"seed": np.uint32(config.seed)}
+    arrays = {name: np.float32(x) for name, x in traced.items() if x is not None}
+    return arrays | {"seed": np.uint32(config.seed)}
 
 
 @dataclasses.dataclass(frozen=True)
