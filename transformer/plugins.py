@@ -138,8 +138,8 @@ def used_by(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     used: dict[str, dict[str, Any]] = {}
 
     def add(plugin: Plugin, claim: str) -> None:
-        used.setdefault(plugin.module, {"source": plugin.source, "provides": []})
-        used[plugin.module]["provides"].append(claim)
+        about = used.setdefault(plugin.module, {"source": plugin.source, "provides": []})
+        about["provides"].append(claim)
 
     for registry in PARTS:
         name = values.get(registry.selector, "")

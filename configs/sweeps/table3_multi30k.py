@@ -8,7 +8,7 @@ import runpy
 from ml_collections import ConfigDict
 
 from transformer.config import load_config
-from transformer.config.files import find_config
+from transformer.config.access import find_config
 from transformer.sweeps import Sweep, seeds
 
 

@@ -12,7 +12,7 @@ from transformer.config import (
     validate,
     with_changes,
 )
-from transformer.config.files import PRESETS
+from transformer.config.access import PRESETS
 
 CONFIG = default_config()
 VALUES = {

@@ -11,7 +11,7 @@ from flax import linen as nn
 from tests.support import loss_of, small_config
 from transformer import UserError
 from transformer.config import flatten, load_config, with_changes
-from transformer.config.files import PRESETS
+from transformer.config.access import PRESETS
 from transformer.config.usage import unread_fields
 from transformer.data.tokenizers.symbols import count_symbols
 from transformer.ops import DropoutRng

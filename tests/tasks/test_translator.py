@@ -108,7 +108,7 @@ def test_another_search_does_not_replace_saved_translations(run_copy, dev_pairs,
     (tmp_path / "few.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in dev_pairs[:12]), "utf-8")
     model, saved = transformer.load(run_copy), set()
     for penalty in 0.6, 0.6000001:  # One name, by the settings alone.
-        model.translate_all = lambda lines, text=str(penalty), **_: [text] * len(lines)
+        model.translate = lambda lines, text=str(penalty), **_: [text] * len(lines)
         saved.add(
             model.evaluate(data=str(tmp_path / "few.tsv"), length_penalty=penalty)["translations"]
         )

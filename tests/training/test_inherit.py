@@ -15,7 +15,7 @@ from transformer.errors import UserError
 from transformer.runs.folder import RunFolder
 from transformer.sweeps import grid, variants
 from transformer.sweeps.plan import plan
-from transformer.tasks.classification.matching import matching_rows
+from transformer.tasks.classification.objective import matching_rows
 from transformer.training.resolve import resolved
 from transformer.training.warm_start import inherited_weights, replaced
 

@@ -135,7 +135,8 @@ def predict(args: Namespace) -> None:
     from transformer.cli import inputs
 
     answers = load_run(args, "predict").predict(inputs.read_any(args))
-    write_lines((json.dumps(x, ensure_ascii=False) for x in answers), args.output)
+    as_json = json.JSONEncoder(ensure_ascii=False, default=lambda array: array.tolist()).encode
+    write_lines(map(as_json, answers), args.output)
 
 
 @command(

@@ -18,7 +18,7 @@ from transformer.data.records.lines import one_line, read_lines, stream_lines
 from transformer.data.records.locations import rereadable
 from transformer.data.records.tables import Example
 from transformer.errors import require
-from transformer.tasks.reading import settings_for, was_overridden
+from transformer.tasks.evaluator import settings_for, was_overridden
 from transformer.tasks.text_predictor import TextPredictor
 
 

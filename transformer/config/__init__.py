@@ -5,9 +5,9 @@ from transformer.config.access import (
     differences,
     flatten,
     from_dict,
+    load_config,
     override,
     with_changes,
 )
-from transformer.config.derived import derived_sizes
-from transformer.config.files import load_config
+from transformer.config.usage import derived_sizes
 from transformer.config.validation import validate

@@ -1,14 +1,18 @@
-"""Making a config, and reading, setting and comparing its fields by their dotted names."""
+"""Making a config or reading it from a file, and its fields by their dotted names."""
 
 import copy
-from collections.abc import Iterable, Mapping
+import re
+import runpy
+import traceback
+from collections.abc import Container, Mapping
+from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from transformer import plugins
-from transformer.errors import UserError, nearest
+from transformer.errors import UserError, nearest, require
 
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
@@ -17,7 +21,7 @@ _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: 
 def default_config() -> ConfigDict:
     """Returns the paper's base model, with every field. It is locked: a misspelling is an error."""
     plugins.load_installed()
-    return _with_defaults(plugins.FIELDS).lock()
+    return _config_of({})
 
 
 def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -74,21 +78,18 @@ def from_dict(fields: ConfigDict | Mapping[str, Any]) -> ConfigDict:
     used = plugins.used_by(values)
     entries = plugins.FIELDS.entries.items()
     unused = {name for name, x in entries if x.plugin and x.plugin.module not in used}
-    config = _with_defaults(name for name in plugins.FIELDS if name not in unused)
-    for name, value in values.items():
-        if name not in unused:
+    return _config_of(values, without=unused)
+
+
+def _config_of(values: Mapping[str, Any], without: Container[str] = ()) -> ConfigDict:
+    """Returns a locked config. Each default is set first, since that fixes the field's type."""
+    config, fields = ConfigDict(), plugins.FIELDS.items()
+    defaults = [(name, placeholder(x.kind) if x.value is None else x.value) for name, x in fields]
+    for name, value in *defaults, *values.items():
+        if name not in without:
             group, leaf = _group_of(config, name)
             group[leaf] = value
     return config.lock()
-
-
-def _with_defaults(names: Iterable[str]) -> ConfigDict:
-    config = ConfigDict()
-    for name in names:
-        field = plugins.FIELDS[name]
-        group, leaf = _group_of(config, name)
-        group[leaf] = placeholder(field.kind) if field.value is None else field.value
-    return config
 
 
 def _group_of(config: ConfigDict, name: str) -> tuple[ConfigDict, str]:
@@ -109,3 +110,47 @@ def _parse(text: str, kind: type) -> Any:
     if kind is int and "e" in text.lower() and float(text).is_integer():
         return int(float(text))
     return kind(text)
+
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries the repository's configs/ inside the package.
+PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "configs"
+
+
+def find_config(name: str | Path) -> Path:
+    """Returns the file that a path, or a preset's name such as "tiny", stands for."""
+    presets = [path.relative_to(PRESETS).with_suffix("") for path in PRESETS.rglob("*.py")]
+    preset = str(name).removeprefix("configs/").removesuffix(".py")
+    if Path(name).is_file():
+        return Path(name)
+    if Path(preset) in presets and str(name) in (preset, f"configs/{preset}.py"):
+        return PRESETS / f"{preset}.py"
+    known = sorted(path.as_posix() for path in presets)
+    raise UserError(f"{name} is neither a config file nor a preset. {nearest(preset, known)}")
+
+
+def call_config(name: str | Path, function: str) -> Any:
+    """Runs a config file and returns what its `function()` gives."""
+    path = find_config(name)
+    # Its plug-ins may lie in either folder. The first is where --plugin will look for them.
+    plugins.search_also(Path.cwd(), path.parent)
+    try:
+        definitions = runpy.run_path(str(path))
+        require(function in definitions, f"{path} defines no {function}().")
+        return definitions[function]()
+    except UserError:
+        raise
+    except Exception as error:  # It is the user's code, so what it raises is theirs to mend.
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
+        cause = " ".join(str(error.args[0] if isinstance(error, KeyError) else error).split())
+        if unknown := re.search('Key "(.+?)" does not exist', cause):  # Then it lists every field.
+            cause = no_such_field(unknown[1], default_config())
+        raise UserError(f"{path}{lines[-1] if lines else ''}: {cause}") from error
+
+
+def load_config(name: str | Path) -> ConfigDict:
+    """Returns the config of a file or a preset."""
+    config = call_config(name, "get_config")
+    require(isinstance(config, ConfigDict), f"get_config() in {name} must return the config.")
+    return config

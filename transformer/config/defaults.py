@@ -1,4 +1,4 @@
-"""The fields that tasks share. Each task declares its own in tasks/NAME/fields.py.
+"""The fields that tasks share. Each task declares its own in tasks/NAME/__init__.py.
 
 The defaults are the paper's base model on WMT 2014 English-German. A saved run takes the default of
 any field that was added after it, so a new field's default must leave the behaviour as it was.

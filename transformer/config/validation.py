@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from transformer import limits
 from transformer.config.access import flatten
-from transformer.config.derived import derived_sizes
+from transformer.config.usage import derived_sizes
 from transformer.errors import UserError, nearest, require
 from transformer.plugins import FIELDS, TASKS
 
@@ -38,14 +38,11 @@ def require_within_limits(values: Mapping[str, Any]) -> None:
 
 def _check_architecture(config: ConfigDict) -> None:
     model, own = config.model, TASKS[config.task].architectures
-    if model.architecture not in own:
-        tasks = [name for name in TASKS if model.architecture in TASKS[name].architectures]
+    if (name := model.architecture) not in own:
+        tasks = " and ".join(task for task in TASKS if name in TASKS[task].architectures)
+        require(bool(tasks), f"model.architecture cannot be {name!r}. {nearest(name, own)}")
         raise UserError(
-            f"model.architecture={model.architecture} is for {' and '.join(tasks)}, not for "
-            f"{config.task}. Change it, or the task."
-            if tasks
-            else f"model.architecture cannot be {model.architecture!r}. "
-            + nearest(model.architecture, own)
+            f"model.architecture={name} is for {tasks}, not for {config.task}. Change either."
         )
     if model.architecture != "transformer":
         return

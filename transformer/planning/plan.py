@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from transformer.cards import CARDS, peak_flops
 from transformer.config import differences, with_changes
-from transformer.config.derived import stack_depths
+from transformer.config.usage import stack_depths
 from transformer.console import log
 from transformer.data.corpora.named import corpus_of
 from transformer.devices import current_device

@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 from ml_collections import ConfigDict
 
 from transformer.config import differences, load_config
-from transformer.config.files import call_config, find_config
+from transformer.config.access import call_config, find_config
 from transformer.errors import UserError, require
 from transformer.plugins import FIELDS, load_installed
 

@@ -1,8 +1,1 @@
-"""What differs between tasks. Each has a folder with the same files, and a `TASK` that joins them.
-
-fields       its own config fields
-data         from files to rows
-objective    the model and its loss
-predictor    the trained model in use
-evaluation   its scores
-"""
+"""What differs between tasks. Each has a folder, whose `__init__` has its fields and its `TASK`."""

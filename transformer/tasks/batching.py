@@ -1,6 +1,6 @@
 """Running a model over rows that are only scored."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from transformer.tasks.evaluator import HostMap
 from transformer.threads import with_jax_context
 
 T = TypeVar("T")
+Score = Callable[[Any, list[int]], Sequence[T]]  # Its arguments: a batch, and its rows' indices.
 
 
 def row_bytes(vocab_size: int, heads: int, length: int) -> int:
@@ -25,45 +26,39 @@ def row_bytes(vocab_size: int, heads: int, length: int) -> int:
 
 
 def in_batches(
-    score: Callable[[Any, list[int]], T],
+    score: Score[T],
     model: nn.Module,
     rows: Rows,
     indices: Sequence[int],
     length: int,
-) -> Iterator[T]:
-    """Yields `score(batch, its rows' indices)`, in order. Padding gives every batch one shape."""
+    advance: Callable[[int], None],
+) -> list[T]:
+    """Returns the results of these rows, in order. Padding gives every batch one shape."""
     device = current_device()
     most = device.rows_that_fit(
         (2048 if device.platform == "cpu" else 8192) // length,
         lambda: row_bytes(model.config.vocab_size, model.config.num_heads, length),
     )
-    size = shapes.rows_for(len(indices), most)
+    size, found = shapes.rows_for(len(indices), most), list[T]()
 
-    def one(first: int) -> T:
+    def one(first: int) -> Sequence[T]:
         own = list(indices[first : first + size])
         return score(rows.take(np.array(own + [-1] * (size - len(own)))), own)
 
     # Two run at once, so that one keeps the device busy while the other is in Python.
     with ThreadPoolExecutor(2) as pool:
-        yield from pool.map(with_jax_context(one), range(0, len(indices), size))
+        for part in pool.map(with_jax_context(one), range(0, len(indices), size)):
+            found.extend(part)
+            advance(len(part))
+    return found
 
 
-def by_row(
-    score: Callable[[Any, list[int]], Sequence[T]],
-    model: nn.Module,
-    rows: Rows,
-    length: int,
-    host_map: HostMap,
-) -> list[T]:
+def by_row(score: Score[T], model: Any, rows: Rows, length: int, host_map: HostMap) -> list[T]:
     """Returns a result for every row, from a `score` that gives one for each of its indices."""
 
     def of_rows(indices: Sequence[int]) -> list[T]:
-        found: list[T] = []
         with progress("Scoring", len(indices)) as advance:
-            for part in in_batches(score, model, rows, indices, length):
-                found.extend(part)
-                advance(len(part))
-        return found
+            return in_batches(score, model, rows, indices, length, advance)
 
     return host_map(of_rows, list(range(len(rows))))
 
@@ -73,18 +68,16 @@ def log_probs(
 ) -> list[float]:
     """Returns the log-probability of each example's last side given the others, in packed rows."""
 
-    def by_sentence(batch: tuple[Packed, ...], _: object) -> np.ndarray:
+    def by_sentence(batch: tuple[Packed, ...], _: object) -> list[float]:
         real = batch[-1].segments > 0
         losses = np.asarray(objective.losses(params, batch), np.float64)[real]
-        return -np.add.reduceat(losses, np.flatnonzero(batch[-1].positions[real] == 0))
+        return np.add.reduceat(-losses, np.flatnonzero(batch[-1].positions[real] == 0)).tolist()
 
     lengths = np.max([list(map(len, side)) for side in sides], axis=0)
     found = np.zeros(len(lengths))
     with progress("Scoring", len(lengths)) as advance:
         for length, indices in shapes.for_packing(lengths).items():
-            rows, sums = pack([[side[i] for i in indices] for side in sides], length), []
-            for part in in_batches(by_sentence, objective.model, rows, range(len(rows)), length):
-                sums.append(part)
-                advance(len(part))
-            found[np.take(indices, rows.plan.examples)] = np.concatenate(sums)
+            rows = pack([[side[i] for i in indices] for side in sides], length)
+            sums = in_batches(by_sentence, objective.model, rows, range(len(rows)), length, advance)
+            found[np.take(indices, rows.plan.examples)] = sums
     return found.tolist()

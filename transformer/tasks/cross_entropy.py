@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from ml_collections import ConfigDict
 
 from transformer import ops
-from transformer.config.derived import attention_layers
+from transformer.config.usage import attention_layers
 from transformer.data.rows import Answers, Packed
 from transformer.devices import matmul_precision
 from transformer.models.weights import count_products

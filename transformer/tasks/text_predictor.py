@@ -1,4 +1,4 @@
-"""What every model of text has in use: a vocabulary, and the preparation of what it reads."""
+"""What models of text share in use: a vocabulary, prepared input, and the loss on running text."""
 
 import copy
 import dataclasses
@@ -6,13 +6,19 @@ import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 from flax import linen as nn
+from jaxtyping import Float
 
 from transformer.console import log
-from transformer.data import checks
+from transformer.data import checks, plain_text
 from transformer.data.text.preparation import Preparation, apply_rules
+from transformer.data.text.tokens import Sentences
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.decoding.precision import for_decoding
+from transformer.metrics import perplexity
+from transformer.metrics.scores import Ratio
+from transformer.tasks.evaluator import Evaluator, HostMap, Scores, on_one_host
 from transformer.tasks.predictor import Predictor
 
 
@@ -69,3 +75,26 @@ class TextPredictor(Predictor):
                 f"The vocabulary lacks {len(lost):,} of the tokens in {where}, such as {named}. "
                 "Each is read as the unknown token."
             )
+
+
+class RunningTextPredictor(TextPredictor):
+    def by_token(self, text: Sentences, host_map: HostMap) -> Float[np.ndarray, "tokens 2"]:
+        """Returns each token's loss in nats, and 1; or two zeros for one that is not scored."""
+        raise NotImplementedError
+
+    def by_line(
+        self, lines: Sequence[str], host_map: HostMap = on_one_host
+    ) -> Float[np.ndarray, "lines 2"]:
+        """Returns each line's negative log-probability and number of scored tokens."""
+        text = plain_text.encode(lines, self.vocabulary)
+        return np.add.reduceat(self.by_token(text, host_map), text.bounds[:-1])
+
+
+class RunningTextEvaluator(Evaluator):
+    def measure(self, examples: Sequence[str], host_map: HostMap) -> Scores:
+        return Scores({"loss": Ratio(self.predictor.by_line(examples, host_map))})
+
+    def score(self, examples: Sequence[str]) -> Scores:
+        loss = self.measure(examples, on_one_host).per_example["loss"]
+        sizes = {"lines": len(examples), "tokens": int(loss.statistics[:, 1].sum())}
+        return Scores({"loss": loss}, sizes | {"perplexity": perplexity(loss.score)})

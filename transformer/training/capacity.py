@@ -9,7 +9,7 @@ from typing import Any
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
-from transformer.config.derived import attention_layers, stack_depths
+from transformer.config.usage import attention_layers, stack_depths
 from transformer.devices import current_device
 from transformer.errors import TrainingFailed
 from transformer.host_memory import host_memory

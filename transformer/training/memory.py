@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from transformer.config.defaults import RECURRENT
-from transformer.config.derived import attention_layers, stack_depths
+from transformer.config.usage import attention_layers, stack_depths
 from transformer.devices import current_device
 from transformer.models.weights import count_parameters, count_products
 from transformer.ops import dispatch

@@ -2,10 +2,18 @@
 
 from ml_collections import ConfigDict
 
+from transformer.config.defaults import ENCODER_FIELDS
+from transformer.config.field import Field, Role
 from transformer.metrics import LOSS, Metric
 from transformer.plugins import TASKS, lazily
-from transformer.tasks.classification.fields import FIELDS
 from transformer.tasks.task import Task
+
+FIELDS = ENCODER_FIELDS | {
+    # Whether an example is two texts. Unset: as the training file has it.
+    "data.text_pairs": Field(bool, role=Role.INFERRED, formerly=False),
+    # The labels, as a JSON list. Unset: those that the training file has.
+    "data.labels": Field(str, role=Role.SIGNED | Role.INFERRED),
+}
 
 
 def _comparability(config: ConfigDict) -> dict[str, str]:
@@ -28,7 +36,7 @@ TASK = Task(
     objective=lazily(f"{__name__}.objective:objective"),
     predictor=lazily(f"{__name__}.predictor:Classifier"),
     evaluator=lazily(f"{__name__}.evaluation:ClassificationEvaluator"),
-    adapt_weights=lazily(f"{__name__}.matching:match_labels"),
+    adapt_weights=lazily(f"{__name__}.objective:match_labels"),
     comparability=_comparability,
     next_command=lambda config: "transformer classify {}",
 )

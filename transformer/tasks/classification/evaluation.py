@@ -69,21 +69,16 @@ class ClassificationEvaluator(Evaluator):
         model = self.predictor
         numbers = {label: i for i, label in enumerate(model.labels)}
         log_probs = model.log_probs(model.encode([example[:-1] for example in examples]))
-        wanted = (numbers[example[-1]] for example in examples)
-        return [
-            (i, int(row.argmax()), -float(row[i])) for row, i in zip(log_probs, wanted, strict=True)
-        ]
+        wanted = [numbers[example[-1]] for example in examples]
+        losses = -log_probs[np.arange(len(wanted)), wanted]
+        return list(zip(wanted, log_probs.argmax(1).tolist(), losses.tolist(), strict=True))
 
 
 def _confusion(counts: dict[str, dict[str, int]]) -> str:
     """Returns the matrix or, where labels are many, its largest cells off the diagonal."""
     if len(counts) <= WIDEST_MATRIX:
-        return as_text(
-            [
-                {"true \\ predicted ": true} | {label: row.get(label, 0) for label in counts}
-                for true, row in counts.items()
-            ]
-        )
+        cells = {true: {x: row.get(x, 0) for x in counts} for true, row in counts.items()}
+        return as_text([{"true \\ predicted ": true} | row for true, row in cells.items()])
     errors = [(n, a, b) for a, row in counts.items() for b, n in row.items() if a != b]
     worst = sorted(errors, reverse=True)[:WIDEST_MATRIX]
     rows = [{"true": a, "predicted": b, "texts": n} for n, a, b in worst]

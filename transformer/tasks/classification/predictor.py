@@ -56,14 +56,15 @@ class Classifier(TextPredictor):
                         f"for {most - frame:,}. Split it, or label its start with --truncate."
                     )
             self.warn_of_unknown([text for texts in given.values() for text in texts], "the input")
-            rows = dict(zip(given, np.exp(self.log_probs(encoded)), strict=True))
-            yield from (self._labelled(rows.get(number)) for number in part)
+            found = {number: Labelled("", {}) for number in part}
+            for number, row in zip(given, np.exp(self.log_probs(encoded)), strict=True):
+                by_label = dict(zip(self.labels, row.tolist(), strict=True))
+                found[number] = Labelled(self.labels[row.argmax()], by_label)
+            yield from found.values()
 
     def predict(self, inputs: Iterable[Input]) -> list[str]:
-        are_pairs = self.config.data.text_pairs
-        return self.classify(
-            x.split("\t") if are_pairs and isinstance(x, str) else x for x in inputs
-        )
+        pairs = self.config.data.text_pairs
+        return self.classify(x.split("\t") if pairs and isinstance(x, str) else x for x in inputs)
 
     def encode(self, inputs: Sequence[Sequence[str]]) -> Encoded:
         pairs = self.config.data.text_pairs
@@ -82,30 +83,23 @@ class Classifier(TextPredictor):
         prepared = [[apply_rules(rules, text) for text in texts] for texts in inputs]
         return framing.encode(prepared, self.vocabulary, longest_text(self.config))
 
-    def _labelled(self, probabilities: Float[np.ndarray, " labels"] | None) -> Labelled:
-        if probabilities is None:
-            return Labelled("", {})
-        by_label = dict(zip(self.labels, probabilities.tolist(), strict=True))
-        return Labelled(self.labels[probabilities.argmax()], by_label)
-
     def log_probs(self, encoded: Encoded) -> Float[np.ndarray, "texts labels"]:
         """Returns each text's log-probabilities, from packed rows no longer than they need be."""
         lengths, objective = np.diff(encoded.texts.bounds), Answering(self.scoring_model)
         found = np.zeros((len(lengths), len(self.labels)))
 
-        def of_texts(batch: tuple[Packed, Answers], _: object) -> tuple[np.ndarray, np.ndarray]:
-            text, numbers = batch
-            log_probs = np.asarray(objective.log_probs(self.params, text, numbers.places))
-            return numbers.labels[numbers.is_real], log_probs[numbers.is_real]
+        def of_texts(batch: tuple[Packed, Answers], _: object) -> list[int]:
+            text, answers = batch
+            log_probs = np.asarray(objective.log_probs(self.params, text, answers.places))
+            numbers = answers.labels[answers.is_real]
+            found[numbers] = log_probs[answers.is_real]
+            return numbers.tolist()
 
         with progress("Classifying", len(lengths)) as advance:
             for length, indices in shapes.for_packing(lengths).items():
                 # In place of its label, each text carries its number.
                 rows = LabelledRows.of(encoded.at(indices), indices, length)
-                batches = in_batches(of_texts, objective.model, rows, range(len(rows)), length)
-                for numbers, log_probs in batches:
-                    found[numbers] = log_probs
-                    advance(len(numbers))
+                in_batches(of_texts, objective.model, rows, range(len(rows)), length, advance)
         return found
 
 

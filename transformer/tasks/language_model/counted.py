@@ -1,13 +1,12 @@
 """Counted n-grams as a language model: fitted at once, and then used like any other."""
 
-import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from transformer.baselines import ngrams
@@ -17,22 +16,18 @@ from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.decoding.strategies import Sampling
 from transformer.errors import UserError, require, stripped
 from transformer.tasks.evaluator import HostMap, on_one_host
-from transformer.tasks.language_model.predictor import LanguageModel
+from transformer.tasks.language_model.predictor import LanguageModel, Losses
 
 REMEDY = "Train with model.smoothing=kneser_ney or add_k."
 
 
-@dataclasses.dataclass(frozen=True)
-class Counting:
-    order: int
-    smoothing: str
+class Counting(NamedTuple):
+    config: ConfigDict
+    vocabulary: Vocabulary
 
     def fit(self, data: Any) -> ngrams.Tables:
-        return ngrams.count(data.train.text, data.assets, self.order, self.smoothing)
-
-
-def objective(config: ConfigDict, vocabulary: Vocabulary) -> Counting:
-    return Counting(config.model.order, config.model.smoothing)
+        model = self.config.model
+        return ngrams.count(data.train.text, self.vocabulary, model.order, model.smoothing)
 
 
 class CountedLanguageModel(LanguageModel):
@@ -49,9 +44,7 @@ class CountedLanguageModel(LanguageModel):
         require(len(ids) == 1, f"{token!r} is {len(ids)} tokens, not one.")
         return float(self.model.distribution(before)[ids[0]])
 
-    def token_losses(
-        self, text: Sentences, host_map: HostMap = on_one_host
-    ) -> Float[np.ndarray, " tokens"]:
+    def token_losses(self, text: Sentences, host_map: HostMap = on_one_host) -> Losses:
         probabilities = self.model.probabilities(text)
         if impossible := np.sum(probabilities == 0):
             log.warning(
@@ -61,9 +54,7 @@ class CountedLanguageModel(LanguageModel):
         with np.errstate(divide="ignore"):
             return -np.log(probabilities)
 
-    def draws(
-        self, prompt: Sequence[int], count: int, sampling: Sampling, seed: int
-    ) -> Iterator[int]:
+    def draws(self, prompt: list[int], count: int, sampling: Sampling, seed: int) -> Iterator[int]:
         seen = list(prompt)
         for number in range(count):
             probabilities = self.model.distribution(seen)

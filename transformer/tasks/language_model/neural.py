@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from transformer.data.text.tokens import Sentences
 from transformer.data.text.windows import Windows
@@ -19,7 +18,7 @@ from transformer.models.transformer import DecoderOnly
 from transformer.tasks.batching import by_row
 from transformer.tasks.evaluator import HostMap, on_one_host
 from transformer.tasks.language_model.objective import NextInText
-from transformer.tasks.language_model.predictor import LanguageModel
+from transformer.tasks.language_model.predictor import LanguageModel, Losses
 
 STRETCH = 4096  # A model with no context reads its text again after at least so many tokens.
 
@@ -29,9 +28,7 @@ class NeuralLanguageModel(LanguageModel):
     def context(self) -> int | None:
         return self.model.config.max_positions if isinstance(self.model, DecoderOnly) else None
 
-    def token_losses(
-        self, text: Sentences, host_map: HostMap = on_one_host
-    ) -> Float[np.ndarray, " tokens"]:
+    def token_losses(self, text: Sentences, host_map: HostMap = on_one_host) -> Losses:
         """Scores each token in the first row that holds it, where it has the most context."""
         data = self.config.data
         objective = NextInText(self.scoring_model, self.vocabulary.bos_id)
@@ -47,9 +44,7 @@ class NeuralLanguageModel(LanguageModel):
         kept = [row[length - count :] for row, count in zip(rows, fresh, strict=True)]
         return np.concatenate(kept, dtype=np.float64)[: len(text.tokens)]
 
-    def draws(
-        self, prompt: Sequence[int], count: int, sampling: Sampling, seed: int
-    ) -> Iterator[int]:
+    def draws(self, prompt: list[int], count: int, sampling: Sampling, seed: int) -> Iterator[int]:
         drawn: list[int] = []
         while request := self._request(prompt, drawn, count, seed):
             for token in stream(self._search(sampling), [self.decoding_params], request):
@@ -57,7 +52,7 @@ class NeuralLanguageModel(LanguageModel):
                 yield token
 
     def batch_draws(
-        self, prompts: Sequence[Sequence[int]], count: int, sampling: Sampling, seeds: Sequence[int]
+        self, prompts: list[list[int]], count: int, sampling: Sampling, seeds: Sequence[int]
     ) -> list[list[int]]:
         drawn: list[list[int]] = [[] for _ in prompts]
         while requests := {
@@ -77,7 +72,7 @@ class NeuralLanguageModel(LanguageModel):
         return Search(stepper, sampling)
 
     def _request(
-        self, prompt: Sequence[int], drawn: list[int], count: int, seed: int
+        self, prompt: list[int], drawn: list[int], count: int, seed: int
     ) -> Request | None:
         """Returns the request for the next stretch of an output, or None if it is complete.
 

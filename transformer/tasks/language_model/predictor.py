@@ -10,13 +10,15 @@ from jaxtyping import Float
 
 from transformer.data import plain_text
 from transformer.data.text.tokens import Sentences
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.decoding.strategies import SEEDS_APART, Sampling
-from transformer.errors import require, stripped
+from transformer.errors import UserError, require, stripped
 from transformer.tasks.evaluator import HostMap, on_one_host
-from transformer.tasks.language_model.detokenize import detokenize
-from transformer.tasks.running_text import RunningTextPredictor
+from transformer.tasks.text_predictor import RunningTextPredictor
 
 MAX_TOKENS = 200
+UNFINISHED = "\N{REPLACEMENT CHARACTER}"  # The first bytes of a character decode to this.
+Losses = Float[np.ndarray, " tokens"]
 
 
 class LanguageModel(RunningTextPredictor):
@@ -25,9 +27,7 @@ class LanguageModel(RunningTextPredictor):
         """The most tokens that a prompt may have, or None if there is no limit."""
         return None
 
-    def token_losses(
-        self, text: Sentences, host_map: HostMap = on_one_host
-    ) -> Float[np.ndarray, " tokens"]:
+    def token_losses(self, text: Sentences, host_map: HostMap = on_one_host) -> Losses:
         """Returns -log p of every token of a text, in nats."""
         raise NotImplementedError
 
@@ -39,14 +39,12 @@ class LanguageModel(RunningTextPredictor):
             return ()
         return tuple(getattr(vocabulary, "stop_ids", [vocabulary.eos_id]))
 
-    def draws(
-        self, prompt: Sequence[int], count: int, sampling: Sampling, seed: int
-    ) -> Iterator[int]:
+    def draws(self, prompt: list[int], count: int, sampling: Sampling, seed: int) -> Iterator[int]:
         """Yields the next `count` ids. It may end sooner, after one of `stop_ids`."""
         raise NotImplementedError
 
     def batch_draws(
-        self, prompts: Sequence[Sequence[int]], count: int, sampling: Sampling, seeds: Sequence[int]
+        self, prompts: list[list[int]], count: int, sampling: Sampling, seeds: Sequence[int]
     ) -> Sequence[Iterable[int]]:
         """Returns the `draws` of each prompt."""
         return [self.draws(prompt, count, sampling, seeds[i]) for i, prompt in enumerate(prompts)]
@@ -116,9 +114,8 @@ class LanguageModel(RunningTextPredictor):
             [ids] = vocabulary.encode(["\n".join(lines)])
             ids = [*getattr(vocabulary, "prompt_start", ()), *ids] or [vocabulary.bos_id]
         self.warn_of_unknown(lines, "the prompt")
-        if self.context is not None:
-            require(
-                len(ids) <= self.context,
+        if self.context is not None and len(ids) > self.context:
+            raise UserError(
                 f"The prompt has {len(ids):,} tokens, and the model's context is "
                 f"{self.context:,}. Shorten it.",
             )
@@ -137,3 +134,29 @@ class LanguageModel(RunningTextPredictor):
 def _sampling(max_tokens: int, temperature: float, top_k: int, top_p: float) -> Sampling:
     require(max_tokens >= 1, f"The number of tokens must be at least 1, not {max_tokens}.")
     return Sampling(1, temperature, top_k, top_p)
+
+
+def detokenize(
+    vocabulary: Vocabulary, prompt: Sequence[int], tokens: Iterable[int], line_end: int
+) -> Iterator[str]:
+    """Yields the text that `tokens` add to the prompt's.
+
+    A token alone does not tell its text: a space may lie between two, or a character across
+    several. So the line so far is decoded, and what has been given already is taken off.
+    """
+    begins = max((i + 1 for i, token in enumerate(prompt) if token == line_end), default=0)
+    line = list(prompt[begins:])
+    [text] = vocabulary.decode([line])
+    given = len(text)
+    for token in tokens:
+        if token == line_end:
+            yield text[given:] + "\n"
+            line, text, given = [], "", 0
+            continue
+        line.append(token)
+        [text] = vocabulary.decode([line])
+        if piece := text.rstrip(UNFINISHED)[given:]:
+            yield piece
+            given += len(piece)
+    if text[given:]:
+        yield text[given:]

@@ -16,9 +16,8 @@ from transformer.errors import require
 from transformer.tasks.batching import by_row
 from transformer.tasks.cross_entropy import Answering, longest_text
 from transformer.tasks.evaluator import HostMap
-from transformer.tasks.masked_lm.data import Framed
-from transformer.tasks.masked_lm.objective import mask_id
-from transformer.tasks.running_text import RunningTextPredictor
+from transformer.tasks.masked_lm.objective import Framed, mask_id
+from transformer.tasks.text_predictor import RunningTextPredictor
 
 STAND_IN = "ǂǂǂ"  # A word for the blanks, which preparing the text leaves alone.
 SCORED = 0.15  # The share that is hidden for a score, whatever it was in training.
@@ -28,9 +27,8 @@ def scored_tokens(text: Sentences) -> Bool[np.ndarray, " tokens"]:
     """Returns which tokens are hidden: the same for one vocabulary, and never a line's end."""
     candidates = np.delete(np.arange(len(text.tokens)), text.bounds[1:] - 1)
     require(len(candidates) > 0, "The text has no tokens to score. Check the file.")
-    chosen = np.random.RandomState(0).permutation(candidates)[
-        : max(1, round(SCORED * len(candidates)))
-    ]
+    count = max(1, round(SCORED * len(candidates)))
+    chosen = np.random.RandomState(0).permutation(candidates)[:count]
     return np.bincount(chosen, minlength=len(text.tokens)) > 0
 
 
@@ -64,12 +62,6 @@ class MaskedModel(RunningTextPredictor):
     def predict(self, inputs: Iterable[str]) -> list[list[dict[str, float]]]:
         return [self.fill(text) for text in inputs]
 
-    def by_token(self, text: Sentences, host_map: HostMap) -> Float[np.ndarray, "tokens 2"]:
-        """The hidden tokens count. All become the mask, so none gives itself away."""
-        self._require_head()
-        hidden = scored_tokens(text)
-        return np.stack([self._losses(text, hidden, host_map), hidden], axis=1)
-
     def _require_head(self) -> None:
         require(
             not (self.origin and self.origin.is_headless),
@@ -77,10 +69,10 @@ class MaskedModel(RunningTextPredictor):
             "first, by naming it in train.init_from.",
         )
 
-    def _losses(
-        self, text: Sentences, hidden: Bool[np.ndarray, " tokens"], host_map: HostMap
-    ) -> Float[np.ndarray, " tokens"]:
-        """Returns each token's loss, which is 0 for one that is not hidden."""
+    def by_token(self, text: Sentences, host_map: HostMap) -> Float[np.ndarray, "tokens 2"]:
+        """Only the hidden tokens count. All become the mask, so none gives itself away."""
+        self._require_head()
+        hidden = scored_tokens(text)
         v, objective = self.vocabulary, Answering(self.scoring_model)
         length = min(self.config.data.max_length, shapes.length_for(len(hidden) + FRAME))
         masked = text._replace(tokens=np.where(hidden, mask_id(v), text.tokens))
@@ -102,4 +94,4 @@ class MaskedModel(RunningTextPredictor):
         losses = np.zeros(len(hidden))
         by_window = by_row(of_rows, objective.model, Framed(windows, v), length, host_map)
         losses[hidden] = np.concatenate(by_window)
-        return losses
+        return np.stack([losses, hidden], axis=1)

@@ -13,8 +13,8 @@ from transformer.data.text.preparation import LOWERCASE
 from transformer.files import save_beside_run
 from transformer.metrics import perplexity, scores
 from transformer.tasks.evaluator import Evaluator, HostMap, Scores, on_one_host
-from transformer.tasks.translation.fields import bleu_tokenizer
-from transformer.tasks.translation.predictor import Translator
+from transformer.tasks.translation import bleu_tokenizer
+from transformer.tasks.translation.predictor import MAX_SCORED, Translator
 
 Examples = Sequence[Example]  # Each is a source and its references.
 
@@ -37,12 +37,14 @@ class TranslationEvaluator(Evaluator):
         super().__init__(predictor, split, spec)
         self.beams, self.alpha = predictor.search_settings(beam_size, length_penalty)
         self.compound_split = compound_split
-        self.references_prepared = 0  # How many were changed, once they have been read.
+        # Whether the references that were read have lost capitals, which the signatures must say.
+        self._is_lowercased = False
         self.translations: list[str] = []  # Those of the examples that were last measured.
 
     def read(self) -> tuple[Examples, dict[str, Any]]:
         examples, header = super().read()
-        self.references_prepared = header["references_prepared"]
+        lowers = LOWERCASE in self.predictor.preparation.target
+        self._is_lowercased = lowers and bool(header["references_prepared"])
         return examples, header
 
     def check(self, examples: Examples) -> dict[str, Any]:
@@ -55,23 +57,22 @@ class TranslationEvaluator(Evaluator):
 
     def measure(self, examples: Examples, host_map: HostMap) -> Scores:
         def translate(lines: Sequence[str]) -> list[str]:
+            # A test set's every line must count, so its limit is far higher than for other input.
             search = {"beam_size": self.beams, "length_penalty": self.alpha}
-            return self.predictor.translate_all(lines, **search)
+            return self.predictor.translate(lines, max_tokens=MAX_SCORED, **search)
 
-        loss, references = self._loss(examples, host_map), _references(examples)
+        loss, references = self._loss(examples, host_map), [x[1:] for x in examples]
         self.translations = host_map(translate, [example[0] for example in examples])
         metric = bleu_for(self.predictor, references, self._is_lowercased)
         samples = (
-            f"source     {source}\nmodel      {output}\nreference  {reference}\n"
-            for (source, reference, *_), output in zip(
-                examples[:3], self.translations, strict=False
-            )
+            f"source     {example[0]}\nmodel      {output}\nreference  {example[1]}\n"
+            for example, output in zip(examples[:3], self.translations, strict=False)
         )
         bleu = scores.Scored.of(metric, self.translations, references)
         return Scores({"loss": loss, "bleu": bleu}, samples="\n".join(samples))
 
     def score(self, examples: Examples) -> Scores:
-        measured, references = self.measure(examples, on_one_host), _references(examples)
+        measured, references = self.measure(examples, on_one_host), [x[1:] for x in examples]
         loss, bleu = measured.per_example["loss"], measured.per_example["bleu"]
         chrf = scores.Scored.of(scores.chrf(self._is_lowercased), self.translations, references)
         figures = {
@@ -116,11 +117,6 @@ class TranslationEvaluator(Evaluator):
         if report.get("translations"):
             yield f"\nThe translations are in {report['translations']}"
 
-    @property
-    def _is_lowercased(self) -> bool:
-        """Whether the references had capitals and have lost them, which the signatures must say."""
-        return bool(self.references_prepared) and LOWERCASE in self.predictor.preparation.target
-
     def _loss(self, examples: Examples, host_map: HostMap) -> scores.Ratio:
         """Returns the negative log-probability and the number of tokens of each first reference."""
         pairs = [example[:2] for example in examples]
@@ -134,7 +130,3 @@ def bleu_for(
 ) -> scores.BLEU:
     tokenizer = bleu_tokenizer(translator.config) or scores.tokenizer_for(references)
     return scores.bleu(tokenizer, lowercase, references)
-
-
-def _references(examples: Examples) -> scores.References:
-    return [example[1:] for example in examples]

@@ -15,7 +15,7 @@ from transformer.decoding.continuous_batch import Hypothesis
 from transformer.decoding.generate import generate
 from transformer.decoding.search import Request, Search
 from transformer.decoding.stepper import Stepper
-from transformer.decoding.strategies import SEEDS_APART, Sampling, Strategy, beam_search
+from transformer.decoding.strategies import SEEDS_APART, Sampling, beam_search
 from transformer.errors import TrainingFailed, UserError, require, stripped
 from transformer.models.transformer import Transformer
 from transformer.tasks import batching
@@ -79,14 +79,10 @@ class Translator(TextPredictor):
         """
         decode = self.config.decode
         beams, alpha = self.search_settings(beam_size, length_penalty)
-        strategy: Strategy
-        if sampling is None:
-            strategy = beam_search(beams, n_best)
-        else:
-            strategy = dataclasses.replace(sampling, beams=n_best)
+        drawing = sampling and dataclasses.replace(sampling, beams=n_best)
         members, v = (self, *self.others), self.vocabulary
         stepper = Stepper(tuple(m.model for m in members), v.bos_id, (v.eos_id,), v.unwritable)
-        search = Search(stepper, strategy, alpha)
+        search = Search(stepper, drawing or beam_search(beams, n_best), alpha)
         params = [member.decoding_params for member in members]
         for first, texts, sources in self.encode_chunks(lines, chunk, max_tokens, split_sentences):
             if self.origin and not self.is_verbatim:
@@ -112,10 +108,8 @@ class Translator(TextPredictor):
     ) -> tuple[int, float]:
         """Returns the beam size and the length penalty that are given, or else the config's."""
         decode = self.config.decode
-        return (
-            decode.beam_size if beam_size is None else beam_size,
-            decode.length_penalty if length_penalty is None else length_penalty,
-        )
+        beams = decode.beam_size if beam_size is None else beam_size
+        return beams, decode.length_penalty if length_penalty is None else length_penalty
 
     def score(self, pairs: Iterable[Sequence[str]], first_line: int = 1) -> list[float]:
         """Returns log P(target | source) of each pair, in nats, with the end of sentence."""
@@ -123,8 +117,7 @@ class Translator(TextPredictor):
 
     def log_probs(self, pairs: Sequence[tuple[Ids, Ids]]) -> list[float]:
         """Returns the log-probabilities of pairs that `encode_pairs` has encoded."""
-        if self.others:
-            raise UserError("An ensemble only translates. Score with one run at a time.")
+        require(not self.others, "An ensemble only translates. Score with one run at a time.")
         objective = NextToken(self.scoring_model, self.vocabulary.bos_id)
         sides = [[pair[side] for pair in pairs] for side in range(2)]
         return batching.log_probs(objective, self.params, sides)
@@ -172,10 +165,6 @@ class Translator(TextPredictor):
             for name in "source_lang", "target_lang", "source_prefix":
                 require(self.config.data[name] == other.config.data[name], f"data.{name} differs.")
         return dataclasses.replace(self, others=others)
-
-    def translate_all(self, lines: Sequence[str], **options: Any) -> list[str]:
-        """As `translate`, with the far higher limit of a test set, whose every line must count."""
-        return self.translate(lines, max_tokens=MAX_SCORED, **options)
 
     @property
     def max_input(self) -> int:
