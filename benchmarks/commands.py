@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import transformer
-from transformer.data.records.lines import read_lines
+from transformer.data.records.files import read_lines
 from transformer.display.tables import as_markdown
 
 

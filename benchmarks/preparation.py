@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from transformer.config import default_config
-from transformer.data.records.lines import read_lines
+from transformer.data.records.files import read_lines
 from transformer.data.rows import rows_of_step
 from transformer.tasks.translation.data import prepare
 

@@ -1,14 +1,17 @@
 """Logs and progress, on stderr: a bar on a terminal, plain lines anywhere else."""
 
 import contextlib
+import itertools
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from rich import progress as bars
 from rich.console import Console
 
 SECONDS_BETWEEN_LINES = 10
+T = TypeVar("T")
 
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
@@ -59,3 +62,12 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
 
     with contextlib.nullcontext() if bar.disable else bar:
         yield advance
+
+
+def with_progress(items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
+    """Yields the same items under a progress bar."""
+    rest = iter(items)
+    with progress(title, total) as advance:
+        while chunk := list(itertools.islice(rest, 1000)):
+            yield from chunk
+            advance(len(chunk))

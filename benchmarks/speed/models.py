@@ -6,7 +6,7 @@ from typing import Any
 import transformer
 from benchmarks.speed import corpus
 from benchmarks.speed.works import DECODING_BATCHES, EVEN
-from transformer.data.records.lines import read_lines
+from transformer.data.records.files import read_lines
 from transformer.interop.exports import export_ctranslate2, export_huggingface
 from transformer.plugins import TASKS
 from transformer.runs.folder import RunFolder

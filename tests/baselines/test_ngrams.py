@@ -9,7 +9,7 @@ import transformer
 from transformer.baselines import ngrams
 from transformer.config import load_config, with_changes
 from transformer.data.plain_text import encode
-from transformer.data.tokenizers.symbols import count_symbols
+from transformer.data.tokenizers.vocabulary import count_symbols
 from transformer.errors import UserError
 
 TOY = ["el perro come", "el perro ladra", "el gato come"]

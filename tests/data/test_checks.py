@@ -11,7 +11,7 @@ from tests.data.support import (
     training_pairs,
 )
 from transformer.config import default_config
-from transformer.data import overlap
+from transformer.data import hashing
 from transformer.errors import UserError
 
 PAIRS = [(f"the house {i}", f"das Haus {i}") for i in range(200)]
@@ -128,13 +128,13 @@ def test_a_text_given_twice_is_refused_and_one_that_repeats_on_purpose_is_not(tm
 
 @pytest.mark.parametrize(("kept", "tolerance"), [(1 << 18, 0), (1 << 13, 0.03)])
 def test_the_share_of_spans_is_that_of_a_search(monkeypatch, kept, tolerance):
-    monkeypatch.setattr(overlap, "FEWEST_SPANS", kept)
+    monkeypatch.setattr(hashing, "FEWEST_SPANS", kept)
     train, dev = prose(300), [*prose(70, 1), *prose(300)[100:130]]
     known, text = " ".join(train), " ".join(dev)
     wanted = np.mean([text[i : i + 64] in known for i in range(len(text) - 63)])
-    seen, _ = overlap.index_spans(train, len(known))
+    seen, _ = hashing.index_spans(train, len(known))
     assert len(seen) < 1.1 * kept + len(train)
-    assert overlap.share_of_spans(seen, dev) == pytest.approx(wanted, abs=tolerance)
+    assert hashing.share_of_spans(seen, dev) == pytest.approx(wanted, abs=tolerance)
 
 
 def test_no_named_corpus_is_refused(make_data, public_corpora):

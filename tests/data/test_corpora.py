@@ -1,3 +1,4 @@
+import gzip
 import re
 from pathlib import Path
 
@@ -149,6 +150,14 @@ def test_tatoeba_has_three_splits_with_no_leak(make_data, public_corpora):
     assert len(dev) == len(test) == 1000
     assert not any(source.isascii() for source, _ in dev)
     assert not (train & sentences(dev + test) or sentences(dev) & sentences(test))
+
+
+def test_an_unpacked_file_does_not_stand_in_for_a_pinned_one(make_data, tmp_path):
+    (folder := tmp_path / "corpora/multi30k/raw").mkdir(parents=True)
+    (folder / "val.en.gz").write_bytes(gzip.compress(b"a house\n"))
+    (folder / "val.de.gz").write_bytes(gzip.compress(b"ein Haus\n"))
+    (folder / "val.de").write_text("edited\n")
+    assert read_split(make_data(corpus="multi30k_raw"), "dev") == [("a house", "ein Haus")]
 
 
 @pytest.mark.parametrize("corpus", ["multi30k", "multi30k_raw"])

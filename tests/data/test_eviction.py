@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from transformer import cache
-from transformer.data import eviction
+from transformer.data import store
 from transformer.data.store import cached
 from transformer.errors import UserError
 
@@ -39,8 +39,8 @@ def kinds():
 
 
 def as_a_new_process():
-    while eviction._leases:
-        eviction._leases.popitem()[1].release()
+    while store._leases:
+        store._leases.popitem()[1].release()
 
 
 @pytest.fixture

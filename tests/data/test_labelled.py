@@ -15,7 +15,7 @@ from tests.data.support import (
 from tests.tasks.encoders import EXAMPLES, encoder_config, write_table
 from transformer.data import splits
 from transformer.data.text import framing
-from transformer.data.tokenizers.symbols import count_symbols
+from transformer.data.tokenizers.vocabulary import count_symbols
 from transformer.errors import UserError
 from transformer.tasks.classification import data as labelled
 from transformer.tasks.classification.data import RECORDS

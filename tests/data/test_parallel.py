@@ -8,9 +8,8 @@ import pytest
 from tests.data.support import (
     prepare_pairs,
 )
-from transformer.data.tokenizers import subwords
+from transformer.data.tokenizers.vocabulary import train_subwords
 from transformer.errors import UserError
-from transformer.tasks.translation import files
 
 PAIRS = [(f"the house {i}", f"das grüne Haus {i}") for i in range(100)]
 LONG = ("word " * 100 + "end", "Wort")
@@ -60,7 +59,7 @@ def test_too_many_long_pairs_are_refused_with_a_length_that_fits(own):
 def test_a_second_call_reads_no_training_text(make_data, write_pairs, monkeypatch):
     data = make_data(train=write_pairs("train", PAIRS))
     first = prepare_pairs(data)
-    monkeypatch.setattr(files, "read_lines", None)
+    monkeypatch.setattr("transformer.tasks.translation.data.read_lines", None)
     second = prepare_pairs(data)
     assert (trained_on(second), second.dev) == (trained_on(first), first.dev)
     assert sorted(trained_on(first) + first.dev) == sorted(PAIRS)
@@ -89,7 +88,7 @@ def test_the_same_text_stored_otherwise_gives_the_same(
 
 def test_a_given_vocabulary_and_prefix_are_used(own):
     prepare_pairs(own(PAIRS))
-    vocabulary = subwords.train_subwords(["something else"], 300)
+    vocabulary = train_subwords(["something else"], 300)
     for prefix in ("", "say: "):
         prepared = prepare_pairs(own(PAIRS, source_prefix=prefix), vocabulary)
         assert prepared.assets is vocabulary

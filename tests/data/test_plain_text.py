@@ -10,10 +10,9 @@ from tests.data.support import (
 )
 from transformer.config import default_config
 from transformer.data import plain_text, splits
-from transformer.data.text.tokens import Sentences
-from transformer.data.text.windows import Windows
-from transformer.data.tokenizers.symbols import UNKNOWN, count_symbols
-from transformer.data.tokenizers.vocabulary import load_vocabulary
+from transformer.data.plain_text import Windows
+from transformer.data.text.packing import Sentences
+from transformer.data.tokenizers.vocabulary import UNKNOWN, count_symbols, load_vocabulary
 from transformer.errors import UserError
 
 LINES = [f" línea {i}\t<s> </s> fin " if i % 7 else "" for i in range(1, 101)]

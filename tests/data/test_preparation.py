@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transformer.data.records.lines import read_lines
+from transformer.data.records.files import read_lines
 from transformer.data.text.preparation import SAMPLE, Preparation, apply_rules, rules_of, sampled
 from transformer.data.text.sentences import join_sentences, split_sentences
 

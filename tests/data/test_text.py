@@ -10,7 +10,7 @@ import unicodedata
 import pyarrow
 import pytest
 
-from transformer.data.records.lines import read_lines, stream_lines
+from transformer.data.records.files import read_lines, stream_lines
 from transformer.errors import UserError
 
 CLEAN = "Grüße\ncafé au lait\n"
@@ -41,7 +41,7 @@ def test_every_way_of_saving_gives_the_clean_lines(tmp_path, name, content, enco
 def test_the_locale_does_not_matter(tmp_path):
     (tmp_path / "a").write_bytes(CLEAN.encode())
     code = (
-        "import pathlib; from transformer.data.records.lines import read_lines;"
+        "import pathlib; from transformer.data.records.files import read_lines;"
         "print(ascii(next(read_lines(pathlib.Path('a'), 'utf-8-sig'))))"
     )
     env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

@@ -21,7 +21,7 @@ from tests.data.support import (
     training_pairs,
 )
 from transformer.cache import cache_folder
-from transformer.data.corpora import archives, tfds
+from transformer.data.corpora import named, tfds
 from transformer.errors import UserError
 
 STEMS = {
@@ -83,7 +83,7 @@ def test_downloading_does_not_lead_to_a_second_build(make_data, monkeypatch, mes
         if wanted:
             write_archives(wanted[0].path.parent)
 
-    monkeypatch.setattr(archives, "fetch", fetch)
+    monkeypatch.setattr(tfds, "fetch", fetch)
     for split in ("dev", "test"):
         assert len(read_split(make_data(corpus="wmt14"), split)) == 1
     assert sum("Building" in message for message in messages) == 1
@@ -118,8 +118,8 @@ def in_another_process(root, prelude):
     code = f"""
 import os, pathlib, sys
 {prelude}
-from transformer.data.corpora import tfds
-prefix = tfds.files("wmt14_translate/de-en", ("en", "de"), pathlib.Path({str(root)!r}), "train")
+from transformer.data.corpora.named import tfds_files
+prefix = tfds_files("wmt14_translate/de-en", ("en", "de"), pathlib.Path({str(root)!r}), "train")
 print(prefix.with_suffix(".en"))
 assert "tensorflow" not in sys.modules
 """
@@ -160,7 +160,7 @@ def test_the_order_is_that_of_tfdss_own_writer(make_data, tmp_path, monkeypatch,
     builder = tensorflow_datasets.builder(
         "wmt14_translate/de-en", data_dir=tmp_path / "theirs", file_format="array_record"
     )
-    manager = archives.Archives(root, tmp_path / "unpacked", builder.url_infos)
+    manager = tfds.Archives(root, tmp_path / "unpacked", builder.url_infos)
     manager.downloaded_size = 0
     monkeypatch.setattr(builder, "_make_download_manager", lambda *_, **__: manager)
     builder.download_and_prepare()
@@ -219,7 +219,7 @@ def test_builders_of_a_gzipped_table_and_of_a_zip(tmp_path):
         for side, language in enumerate(("en", "de")):
             archive.writestr(f"EMEA.de-en.{language}", "".join(f"{p[side]}\n" for p in pairs))
     for name in "para_crawl/ende", "opus/medical":
-        prefix = tfds.files(name, ("en", "de"), tmp_path, "train")
+        prefix = named.tfds_files(name, ("en", "de"), tmp_path, "train")
         sides = [prefix.with_suffix(side).read_text() for side in (".en", ".de")]
         found = zip(*(map(str.strip, side.splitlines()) for side in sides), strict=True)
         assert sorted(found) == sorted(pairs)

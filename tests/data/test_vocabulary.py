@@ -5,8 +5,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from transformer.data.tokenizers.subwords import FILE, train_subwords
-from transformer.data.tokenizers.vocabulary import load_vocabulary
+from transformer.data.tokenizers.vocabulary import (
+    SUBWORDS_FILE,
+    check_size,
+    load_vocabulary,
+    train_subwords,
+)
 from transformer.errors import UserError
 
 LINES = [f"the  <s> house </s> number {i} <pad> <unk> <0x41>\tis grün" for i in range(100)]
@@ -43,18 +47,18 @@ def test_more_characters_than_entries_are_spelt_in_bytes():
         assert vocabulary.size <= size
         assert vocabulary.decode(vocabulary.encode(lines)) == lines
     with pytest.raises(UserError, match="at least 264"):
-        train_subwords(lines, 100)
+        check_size("bpe", 100)
 
 
 def test_a_saved_vocabulary_loads(tmp_path):
     with pytest.raises(UserError, match="has no vocabulary"):
         load_vocabulary(tmp_path)
-    (tmp_path / FILE).write_bytes(VOCABULARY.files()[FILE])
+    (tmp_path / SUBWORDS_FILE).write_bytes(VOCABULARY.files()[SUBWORDS_FILE])
     assert load_vocabulary(tmp_path).fingerprint == VOCABULARY.fingerprint
 
 
 @pytest.mark.parametrize("kept", [0, 1001])
 def test_a_damaged_vocabulary_is_refused(tmp_path, kept):
-    (tmp_path / FILE).write_bytes(VOCABULARY.files()[FILE][:kept])
+    (tmp_path / SUBWORDS_FILE).write_bytes(VOCABULARY.files()[SUBWORDS_FILE][:kept])
     with pytest.raises(UserError, match="damaged"):
         load_vocabulary(tmp_path)

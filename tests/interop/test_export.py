@@ -19,9 +19,8 @@ from tests.support import random_params, sentences, small_config, spawn
 from transformer import plugins
 from transformer.config import with_changes
 from transformer.config.field import Field
-from transformer.data.profile import CorpusProfile
 from transformer.data.text.packing import pad
-from transformer.data.text.preparation import RULES, Preparation, apply_rules
+from transformer.data.text.preparation import RULES, CorpusProfile, Preparation, apply_rules
 from transformer.data.tokenizers.imported import Imported
 from transformer.errors import UserError
 from transformer.interop.exports import export_ctranslate2, export_huggingface

@@ -15,10 +15,9 @@ from tests.interop.checkpoints import ENGLISH, GERMAN, bert, edit_json, gpt2, hf
 from tests.support import small_config
 from tests.tasks.encoders import encoder_config, write_table
 from transformer.config import default_config, with_changes
-from transformer.data.profile import CorpusProfile
 from transformer.data.rows import Typed
 from transformer.data.text.packing import pad
-from transformer.data.text.preparation import Preparation
+from transformer.data.text.preparation import CorpusProfile, Preparation
 from transformer.errors import UserError
 from transformer.interop.imports import import_model
 from transformer.training.resolve import resolved

@@ -53,9 +53,10 @@ def vocabulary_of(folder):
 def assert_as_transformers(folder, count=300):
     ours, theirs = vocabulary_of(folder), hf.AutoTokenizer.from_pretrained(folder)
     texts = random_texts(theirs, count)
-    for encode, side in (ours.encode, "text"), (ours.encode_target, "text_target"):
+    for side in "text", "text_target":
+        found = ours.encode(texts, is_target=side == "text_target")
         wanted = theirs(**{side: texts}, add_special_tokens=False).input_ids
-        assert [x for x, a, b in zip(texts, encode(texts), wanted, strict=True) if a != b] == []
+        assert [x for x, a, b in zip(texts, found, wanted, strict=True) if a != b] == []
     is_marian = isinstance(theirs, hf.MarianTokenizer)
     dropped = theirs.pad_token_id, theirs.eos_token_id, theirs.sep_token_id
     for ids in wanted:

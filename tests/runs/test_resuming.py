@@ -143,7 +143,7 @@ def test_inference_needs_only_the_weights_and_works_beside_a_trainer(finished, r
 
 
 def test_a_config_or_vocabulary_that_no_longer_matches_is_noticed(run):
-    from transformer.data.tokenizers.subwords import train_subwords
+    from transformer.data.tokenizers.vocabulary import train_subwords
 
     path = run / "config.json"
     path.write_text(path.read_text().replace('"relu"', '"gelu"'))

@@ -13,7 +13,7 @@ from transformer import UserError
 from transformer.config import flatten, load_config, with_changes
 from transformer.config.files import PRESETS
 from transformer.config.usage import unread_fields
-from transformer.data.tokenizers.symbols import count_symbols
+from transformer.data.tokenizers.vocabulary import count_symbols
 from transformer.ops import DropoutRng
 from transformer.plugins import TASKS
 from transformer.sweeps import Adaptive, Uniform, draws, grid, seeds, variants

@@ -12,8 +12,7 @@ from tests.support import random_params, small_config
 from transformer.config import load_config, with_changes
 from transformer.data import plain_text, splits
 from transformer.data.text.packing import pad
-from transformer.data.tokenizers.subwords import train_subwords
-from transformer.data.tokenizers.symbols import count_symbols
+from transformer.data.tokenizers.vocabulary import count_symbols, train_subwords
 from transformer.errors import UserError
 from transformer.models.weights import count_parameters
 from transformer.tasks.language_model import TASK

@@ -11,7 +11,7 @@ import sacrebleu
 import transformer
 from tests.support import small_config
 from transformer.config import load_config, with_changes
-from transformer.data.records.lines import read_lines
+from transformer.data.records.files import read_lines
 from transformer.errors import UserError
 from transformer.loading import without_weights
 from transformer.metrics import scores

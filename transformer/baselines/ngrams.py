@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from transformer.data.text.tokens import Sentences
+from transformer.data.text.packing import Sentences
 from transformer.data.tokenizers.vocabulary import Vocabulary
 
 Ints = Int[np.ndarray, " n"]

@@ -11,12 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from transformer.data.records import objects, tables
-from transformer.data.records.columns import Columns
-from transformer.data.records.formats import Reading, format_of, refuse_markup
+from transformer.data.records.columns import Columns, Example
+from transformer.data.records.files import Reading, is_json, one_line, read_lines, stream_lines
 from transformer.data.records.kinds import Records
-from transformer.data.records.lines import one_line, read_lines, stream_lines
 from transformer.data.records.locations import rereadable
-from transformer.data.records.tables import Example
 from transformer.errors import require
 from transformer.tasks.reading import settings_for, was_overridden
 
@@ -47,7 +45,7 @@ def read_inputs(
     if not args.input:
         lines = stream_lines(sys.stdin.buffer, reading.encoding, "standard input")
         examples = _from_lines(lines, "standard input", reading, columns, is_typed(args))
-    elif format_of(path := rereadable(args.input), reading) == "text":
+    elif reading.format_of(path := rereadable(args.input)) == "text":
         examples = _from_lines(read_lines(path, reading.encoding), str(path), reading, columns)
     else:
         examples = tables.read_table(path, reading, columns).examples
@@ -67,12 +65,11 @@ def _from_lines(
                 copy.writelines(line + "\n" for line in lines)
             yield from tables.read_table(path, Reading(), columns).examples
         return
-    if reading.format != "text" and objects.is_json(first):
+    if reading.format != "text" and is_json(first):
         items = objects.json_lines(lines, name)
-        yield from tables.from_records(items, columns, ahead=int(is_typed)).examples
+        yield from objects.from_records(items, columns, ahead=int(is_typed)).examples
         return
-    if not reading.format:
-        refuse_markup(first, name)
+    reading.refuse_markup(first, name)
     if columns.fewest == 1:
         yield from zip(lines)
         return

@@ -8,9 +8,7 @@ from ml_collections import ConfigDict
 
 from transformer.console import log
 from transformer.data.records import locations
-from transformer.data.tokenizers.imported import Imported
-from transformer.data.tokenizers.symbols import Symbols
-from transformer.data.tokenizers.vocabulary import Vocabulary, target_encoder
+from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import UserError, require
 
 # Whole lines and sources are held out, so a tenth may grow, but not past this.
@@ -26,6 +24,12 @@ class Loss(NamedTuple):
 class Unknown(NamedTuple):
     share: float = 0.0  # Of the tokens. A typed <unk> is not among them.
     example: str = ""
+
+    def as_loss(self) -> Loss:
+        what = f"the vocabulary lacks some tokens, such as {self.example!r}"
+        imported = "from a pretrained model, choose one that knows this script"
+        remedy = f"Raise data.vocab_size or use data.tokenizer=bpe; {imported}."
+        return Loss(self.share, what, remedy)
 
 
 def is_checked(data: ConfigDict, split: str, spec: str | None = None) -> bool:
@@ -59,34 +63,16 @@ def log_losses(where: str, losses: Sequence[Loss]) -> None:
 
 def unknown_in(vocabulary: Vocabulary | None, examples: Iterable[Mapping[str, str]]) -> Unknown:
     """Returns the unknown share of the examples' texts, on the side where more is unknown."""
-    if not isinstance(vocabulary, Imported | Symbols):
-        return Unknown()
     sides = collections.defaultdict(list)
     for example in examples:
         for field, text in example.items():
-            sides["target" if field == "target" else "source"].append(text)
+            sides[field == "target"].append(text)
     found = [Unknown()]
-    for side, lines in sides.items():
-        if pieces := unknown_pieces(vocabulary, lines, side):
-            tokens = sum(map(len, _encode(vocabulary, lines, side)))
+    for is_target, lines in sides.items():
+        if vocabulary is not None and (pieces := vocabulary.unknown(lines, is_target)):
+            tokens = sum(map(len, vocabulary.encode(lines, is_target)))
             found.append(Unknown(len(pieces) / tokens, pieces[0][:40]))
     return max(found)
-
-
-def unknown_pieces(vocabulary: Vocabulary, lines: Sequence[str], side: str = "source") -> list[str]:
-    """Returns the text of each token that is read as unknown. Our subwords can spell anything."""
-    if isinstance(vocabulary, Imported):
-        return vocabulary.unknown(lines, side)
-    return vocabulary.unknown(lines) if isinstance(vocabulary, Symbols) else []
-
-
-def loss_to_unknown(unknown: Unknown) -> Loss:
-    return Loss(
-        unknown.share,
-        f"the vocabulary lacks some tokens, such as {unknown.example!r}",
-        "Raise data.vocab_size or use data.tokenizer=bpe; from a pretrained model, choose one "
-        "that knows this script.",
-    )
 
 
 def refuse_scored(data: ConfigDict, name: str, overlap: float, unknown: Unknown) -> None:
@@ -113,7 +99,7 @@ def log_first_example(
     for name, value in fields.items():
         shown = value[:200]
         if vocabulary is not None and name in texts:
-            [shown] = vocabulary.decode(_encode(vocabulary, [shown], name))
+            [shown] = vocabulary.decode(vocabulary.encode([shown], is_target=name == "target"))
         lines.append(f"  {name:<6} {shown!r}" + (" ..." if len(value) > 200 else ""))
     log.info("\n".join(lines))
 
@@ -121,7 +107,3 @@ def log_first_example(
 def _causes(losses: Sequence[Loss]) -> str:
     found = sorted((loss for loss in losses if loss.share), reverse=True)
     return "; ".join(f"{loss.what} ({100 * loss.share:.3g}%)" for loss in found)
-
-
-def _encode(vocabulary: Vocabulary, lines: Sequence[str], side: str) -> list[list[int]]:
-    return target_encoder(vocabulary)(lines) if side == "target" else vocabulary.encode(lines)

@@ -1,24 +1,26 @@
-"""Running text, which language models and masked ones read as one stream of tokens."""
+"""Running text, which language models and masked ones read as one stream of tokens.
+
+It is cut into rows wherever they fall: a row may begin or end inside a line.
+"""
 
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Int
 from ml_collections import ConfigDict
 
-from transformer.console import log
-from transformer.data import checks, holdout, overlap
+from transformer.console import log, with_progress
+from transformer.data import checks, hashing
 from transformer.data.corpora.named import PLAIN
-from transformer.data.overlap import Seen
+from transformer.data.hashing import Seen
 from transformer.data.records.columns import TEXT_HEADINGS, Columns
-from transformer.data.records.files import RecordFiles
-from transformer.data.records.kinds import Records, ScoredSet, Selection
-from transformer.data.records.lines import with_progress
+from transformer.data.records.kinds import RecordFiles, Records, ScoredSet, Selection
 from transformer.data.splits import TrainingSet
+from transformer.data.text.packing import Sentences, cached_tokens
 from transformer.data.text.preparation import Preparation, apply_rules, rules_of, sampled
-from transformer.data.text.tokens import Sentences, cached_tokens
-from transformer.data.text.windows import Windows
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import require
 
@@ -26,6 +28,9 @@ SAMPLED_CHARACTERS = 1000  # Of a line.
 # A file may be named twice by mistake. A text that repeats more often than this is meant to, and
 # so is its held-out end.
 REPEATED_ON_PURPOSE = 4
+# A text with fewer rows than this gets more, which overlap, so that it is not cut at the same
+# places in every epoch.
+ENOUGH_ROWS = 1 << 18
 
 
 class RunningText(Records):
@@ -60,15 +65,15 @@ class RunningText(Records):
         size = min(size, tail)
         count = max(0, len(sizes) - size * len(splits))
         lines, sample = iter(files), list[str]()
-        hashes = holdout.hash_sentences(zip(sampled(itertools.islice(lines, count), sample)))
+        hashes = hashing.hash_sentences(zip(sampled(itertools.islice(lines, count), sample)))
         held_out = {split: list(itertools.islice(lines, size)) for split in splits}
-        has_text = holdout.has_no_empty_side(hashes).any()
+        has_text = hashing.has_no_empty_side(hashes).any()
         require(
             all(has_text and "".join(held).strip() for held in held_out.values()),
             f"{files}: too few lines to hold some out. Set data.dev to another file.",
         )
         training = with_progress(itertools.islice(files, count), "Indexing lines", count)
-        seen, repeats = overlap.index_spans(training, int(sizes[:count].sum()))
+        seen, repeats = hashing.index_spans(training, int(sizes[:count].sum()))
         sample = _shortened(list(filter(str.strip, sample)) or [next(filter(str.strip, files))])
         long_tail = checks.Loss(
             sizes[count:].sum() / sizes.sum(),
@@ -77,7 +82,7 @@ class RunningText(Records):
         )
         return Selection(
             np.arange(len(sizes)) < count,
-            holdout.content_hash(hashes),
+            hashing.content_hash(hashes),
             seen,
             held_out,
             sample,
@@ -90,11 +95,49 @@ class RunningText(Records):
         self, given: list[str], where: object, preparation: Preparation, seen: Seen | None
     ) -> ScoredSet:
         lines = [apply_rules(preparation.source, line) for line in given]
-        share = None if seen is None else overlap.share_of_spans(seen, lines)
-        return ScoredSet(lines, holdout.hash_of(zip(lines)), lines, share)
+        share = None if seen is None else hashing.share_of_spans(seen, lines)
+        return ScoredSet(lines, hashing.hash_of(zip(lines)), lines, share)
 
 
 RECORDS = RunningText(("text",), kind=PLAIN)
+
+
+class Window(NamedTuple):
+    """`Packed` rows of one segment, and the token that stands before each of theirs."""
+
+    tokens: Any
+    segments: Any
+    positions: Any
+    previous: Any
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Windows:
+    """`Rows` that begin every `stride` tokens. The last is moved back to end with the text."""
+
+    text: Sentences  # Its lines, each with its end.
+    length: int
+    stride: int
+    opening_id: int  # The token that stands before the text's first.
+
+    def __len__(self) -> int:
+        return 1 - (-self._last_start // self.stride)
+
+    def starts(self, indices: Int[np.ndarray, " rows"]) -> Int[np.ndarray, " rows"]:
+        return np.minimum(np.asarray(indices, np.int64) * self.stride, self._last_start)
+
+    def take(self, indices: Int[np.ndarray, " rows"]) -> tuple[Window]:
+        """Returns the windows at these indices. Index -1 gives a row of padding."""
+        tokens, positions = self.text.tokens, np.arange(self.length)
+        places = self.starts(indices)[:, None] + positions
+        real = (np.asarray(indices)[:, None] >= 0) & (places < len(tokens))
+        own, before = (tokens.take(at, mode="clip").astype(np.int32) for at in (places, places - 1))
+        arrays = own, 1, positions, np.where(places == 0, self.opening_id, before)
+        return (Window(*(np.where(real, x, 0).astype(np.int32) for x in arrays)),)
+
+    @property
+    def _last_start(self) -> int:
+        return max(0, len(self.text.tokens) - self.length)
 
 
 def line_end(vocabulary: Vocabulary) -> int:
@@ -115,7 +158,9 @@ def windows(
     lines = zip(train.examples("Tokenising"))
     [text] = cached_tokens(train.key, lines, vocabulary, line_end(vocabulary))
     log.info(f"Training on {len(text.tokens):,} tokens.")
-    return Windows.to_train_on(text, config.data.max_length - frame, vocabulary.eos_id)
+    length = config.data.max_length - frame
+    stride = min(max(1, len(text.tokens) // ENOUGH_ROWS), length)
+    return Windows(text, length, stride, vocabulary.eos_id)
 
 
 def _shortened(lines: list[str]) -> list[str]:

@@ -4,27 +4,29 @@ Each stage is cached under the content and the settings that it depends on.
 """
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import sentencepiece
 from ml_collections import ConfigDict
 
 from transformer.console import log
 from transformer.data import checks, splits
 from transformer.data.checks import Loss
-from transformer.data.profile import CorpusProfile
 from transformer.data.records.kinds import Records, ScoredSet
 from transformer.data.rows import Rows
 from transformer.data.splits import TrainingSet
 from transformer.data.store import cached
-from transformer.data.text.packing import PackedRows, Plan, plan_rows
-from transformer.data.text.tokens import Sentences, cached_tokens
-from transformer.data.tokenizers import train_vocabulary
+from transformer.data.text.packing import PackedRows, Plan, Sentences, cached_tokens, plan_rows
+from transformer.data.text.preparation import CorpusProfile, Preparation
+from transformer.data.tokenizers import vocabulary as vocabularies
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import require
 
+SUBWORD_SAMPLE = 500_000  # Subwords are learnt from at most so many examples.
 # Makes rows of the training set with the vocabulary, if any, and says what is lost on the way.
 Encode = Callable[[ConfigDict, TrainingSet, Any], tuple[Rows, list[Loss]]]
 
@@ -71,7 +73,12 @@ def prepare_data(
     for spec in filter(None, (data.train, data.dev, data.test)):
         records.locate(data, spec)  # A missing file is refused before anything is read.
     if learns:
-        train_vocabulary.check_settings(data)
+        require(
+            data.tokenizer != "imported",
+            "data.tokenizer=imported comes with an imported run: name that in train.init_from, or "
+            "choose bpe, characters or words.",
+        )
+        vocabularies.check_size(data.tokenizer, data.vocab_size)
     test = splits.read_split(records, data, "test", optional=True)
     dev = splits.read_split(records, data, "dev")
     train = splits.training_set(records, data)
@@ -84,26 +91,30 @@ def prepare_data(
 
     lose(selection.losses)
     if learns:
-        vocabulary = train_vocabulary.learn_vocabulary(data, train)
+        vocabulary = _learn_vocabulary(data, train)
     first = records.for_log(data, selection.sample[0])
     checks.log_first_example(vocabulary, train.described, first, records.text_fields)
-    unknown = checks.unknown_in(vocabulary, map(records.texts, selection.sample))
-    lose([checks.loss_to_unknown(unknown)])
+    lose([checks.unknown_in(vocabulary, map(records.texts, selection.sample)).as_loss()])
 
-    corpus, scored = CorpusProfile.of(data, selection.preparation, selection.seen), {}
+    preparation = selection.preparation
+    if data.tokenizer == "imported" and not preparation.traits():
+        # A pretrained model knows the spaces and quotes that a small corpus happens to lack.
+        preparation = dataclasses.replace(preparation, source=())
+    scored = {}
     for split, given in {"dev": dev, "test": test}.items():
         if given:
-            name, preparation = checks.name_of(data, split), corpus.preparation_for(data, split)
-            scored[split] = records.scored_set(given, name, preparation, corpus.seen)
+            is_prepared = data.prepare and not checks.is_verbatim(data, split)
+            name, rules = checks.name_of(data, split), preparation if is_prepared else Preparation()
+            scored[split] = records.scored_set(given, name, rules, selection.seen)
             check_scored(records, data, split, None, scored[split], vocabulary)
 
     rows, lost = encode(config, train, vocabulary)
     lose(lost)
     _report(train, rows, losses)
-    corpus.log()
     for split, found in scored.items():
         if found.overlap:
             log.info(f"{found.overlap:.1%} of {split} also stands in train.")
+    corpus = CorpusProfile(preparation, selection.seen)
     hashes = {"train": selection.hash, "dev": scored["dev"].hash}
     return Data(rows, scored["dev"].examples, hashes, vocabulary, corpus, scored["dev"].overlap)
 
@@ -131,6 +142,33 @@ def check_scored(
     return shares | (found.header or {})
 
 
+def _learn_vocabulary(data: ConfigDict, train: TrainingSet) -> Vocabulary:
+    """Returns the vocabulary of the training texts, which are read unless the cache has it."""
+    unit, size = data.tokenizer, data.vocab_size
+
+    def write(folder: Path) -> None:
+        log.info("Learning the vocabulary.")
+        examples = train.examples("Sampling")
+        if unit == "bpe":
+            sampled = np.random.RandomState(0).permutation(train.size) < SUBWORD_SAMPLE
+            examples = itertools.compress(examples, sampled.tobytes())
+        lines = itertools.chain.from_iterable(train.records.text_sides(examples))
+        learnt = (
+            vocabularies.train_subwords(lines, size, parts=max(1, SUBWORD_SAMPLE // train.size))
+            if unit == "bpe"
+            else vocabularies.count_symbols(lines, unit, size)
+        )
+        for name, content in learnt.files().items():
+            (folder / name).write_bytes(content)
+
+    key = train.key, unit, size, SUBWORD_SAMPLE, sentencepiece.__version__
+    vocabulary = vocabularies.load_vocabulary(cached("vocabulary", key, write))
+    is_short = vocabulary.size < size and unit == "bpe"
+    short = f", all that the text can fill of {size:,}" if is_short else ""
+    log.info(f"Vocabulary: {vocabulary.size:,} pieces{short}.")
+    return vocabulary
+
+
 def _loss_to_length(data: ConfigDict, train: TrainingSet, sides: list[Sentences]) -> Loss:
     """Returns the share of long examples, or of their tokens where a few hold most of the text."""
     length, noun = data.max_length, train.records.noun
@@ -156,3 +194,7 @@ def _report(train: TrainingSet, rows: Rows, losses: list[Loss]) -> None:
     if selection.copies:
         log.info(f"Left out {selection.copies:,} {noun} that repeat or mirror a held-out one.")
     checks.log_losses(f"the training {noun}", losses)
+    if traits := selection.preparation.traits():
+        log.info(f"The text is {' and '.join(traits)}, and new text will be made so.")
+    if selection.preparation.single_sentences:
+        log.info("It has a sentence a line, so longer input will be split into sentences.")

@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from transformer.console import with_progress
 from transformer.data.checks import Loss
 from transformer.data.corpora import named
 from transformer.data.records import locations
-from transformer.data.records.files import RecordFiles
-from transformer.data.records.formats import Reading
-from transformer.data.records.kinds import Records, Selection
-from transformer.data.records.lines import with_progress
+from transformer.data.records.files import Reading
+from transformer.data.records.kinds import RecordFiles, Records, Selection
 from transformer.data.store import cached, stamp
 from transformer.data.text.preparation import Preparation
 from transformer.errors import UserError, require

@@ -14,8 +14,7 @@ from ml_collections import ConfigDict
 from transformer import files, plugins
 from transformer.config import differences, flatten, from_dict, validate
 from transformer.config.field import Role, has_role
-from transformer.data.profile import CorpusProfile
-from transformer.data.text.preparation import Preparation
+from transformer.data.text.preparation import CorpusProfile, Preparation
 from transformer.data.tokenizers.vocabulary import LOADERS
 from transformer.errors import RunBusy, UserError, require
 from transformer.paths import local_path

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from transformer.data.profile import CorpusProfile
+from transformer.data.text.preparation import CorpusProfile
 from transformer.errors import UserError
 from transformer.models.stacking import stack_layers, unstack_layers
 from transformer.runs import arrays

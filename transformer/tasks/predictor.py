@@ -10,8 +10,7 @@ from flax import linen as nn
 from ml_collections import ConfigDict
 
 from transformer.config import with_changes
-from transformer.data.profile import CorpusProfile
-from transformer.data.text.preparation import Preparation
+from transformer.data.text.preparation import CorpusProfile, Preparation
 from transformer.errors import UserError
 from transformer.plugins import TASKS
 

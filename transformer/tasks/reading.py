@@ -8,11 +8,10 @@ from ml_collections import ConfigDict
 from transformer.console import log
 from transformer.data import checks, splits
 from transformer.data.corpora.named import corpus_of
-from transformer.data.overlap import Seen
+from transformer.data.hashing import Seen
 from transformer.data.prepared import check_scored
-from transformer.data.records.files import RecordFiles
-from transformer.data.records.formats import READER_VERSION, TABLES, Reading
-from transformer.data.records.kinds import Records
+from transformer.data.records.files import READER_VERSION, TABLES, Reading
+from transformer.data.records.kinds import RecordFiles, Records
 from transformer.errors import UserError, require
 from transformer.tasks.predictor import Predictor
 

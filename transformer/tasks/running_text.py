@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from transformer.data import plain_text
-from transformer.data.text.tokens import Sentences
+from transformer.data.text.packing import Sentences
 from transformer.metrics import perplexity
 from transformer.metrics.scores import Ratio
 from transformer.tasks.evaluator import Evaluator, HostMap, Scores, on_one_host

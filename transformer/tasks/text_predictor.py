@@ -63,7 +63,7 @@ class TextPredictor(Predictor):
         """Says what a model cannot read of its input. Scored sets are held to a limit instead."""
         if getattr(self.vocabulary, "unknown_id", None) is None:
             return
-        if lost := checks.unknown_pieces(self.vocabulary, self.prepared(lines)):
+        if lost := self.vocabulary.unknown(self.prepared(lines)):
             named = ", ".join(repr(piece[:20]) for piece in list(dict.fromkeys(lost))[:10])
             log.warning(
                 f"The vocabulary lacks {len(lost):,} of the tokens in {where}, such as {named}. "

@@ -15,13 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transformer.data.records.formats import Reading, format_of
-    from transformer.data.records.lines import read_lines, stream_lines
-    from transformer.data.records.objects import is_json, json_lines
+    from transformer.data.records.files import Reading, is_json, read_lines, stream_lines
+    from transformer.data.records.objects import json_lines
 
     model, encoding = arguments.load_run(args, "predict"), args.encoding or "utf-8-sig"
     name = str(args.input or "standard input")
-    is_table = format_of(Path(name), Reading(strict=False)) not in ("text", "jsonl")
+    is_table = Reading(strict=False).format_of(Path(name)) not in ("text", "jsonl")
     require(not is_table, f"{name} is a table, and `predict` reads lines or JSON Lines.")
     if args.input:
         lines = list(read_lines(args.input, encoding))

@@ -5,17 +5,26 @@ above 1,000 MiB, and a file format that exists only on Linux.
 """
 
 import contextlib
-import importlib
-import os
+import dataclasses
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from transformer.console import log
-from transformer.data.records.lines import one_line, with_progress
-from transformer.data.store import cached, stamp
+import tensorflow_datasets as tfds
+import tree
+from etils import epath
+from tensorflow_datasets.core.download import Resource, checksums, extractor
+from tensorflow_datasets.core.hashing import Hasher
+from tensorflow_datasets.translate import wmt  # Its package registers WMT and its kin.
+
+from transformer.console import log, with_progress
+from transformer.data.corpora.downloads import Download, fetch
+from transformer.data.records.files import one_line
 from transformer.errors import UserError, require
 from transformer.paths import plainly_named
 
@@ -23,40 +32,86 @@ SPLITS = {"train": "train", "validation": "dev", "dev": "dev", "test": "test"}
 BUCKET_BITS = 6  # A split is sorted in 64 parts, each of which is held in memory in its turn.
 
 
-def languages_in(name: str) -> tuple[str, ...]:
-    """Returns the pair in a name such as wmt14_translate/de-en or ted_hrlr_translate/pt_to_en."""
-    match = re.search(r"/([a-z]{2,3})(?:-|_to_)([a-z]{2,3})(:.*)?$", name)
-    return match.group(1, 2) if match else ()
+@dataclasses.dataclass
+class Archives:
+    """What a builder asks of a `DownloadManager`. Each method maps over lists and dicts.
+
+    TFDS's own needs TensorFlow to unpack, holds whole archives in memory, waits long for a network
+    that is not there, and refuses a user's copy that differs from its pin.
+    """
+
+    manual_dir: Path  # Where the archives lie, under the builders' name for it.
+    scratch: Path  # Where they are unpacked.
+    pins: Mapping[str, Any]  # TFDS's checksums and file names, by URL.
+    checked: set[str] = dataclasses.field(default_factory=set)
+
+    def fetch(self, urls: Iterable[str]) -> None:
+        """Fetches these archives at once, so that one message can list all that are missing."""
+        new = [url for url in urls if url not in self.checked]
+        fetch([self._pinned(url) for url in new])
+        self.checked.update(new)
+
+    def download(self, urls: Any) -> Any:
+        return _for_each(self._download, urls)
+
+    def extract(self, paths: Any) -> Any:
+        return _for_each(lambda path: self._extract(_resource(path)), paths)
+
+    def download_and_extract(self, urls: Any) -> Any:
+        def one(url: Any) -> Path:
+            method = url.extract_method if isinstance(url, Resource) else None
+            return self._extract(Resource(path=self._download(url), extract_method=method))
+
+        return _for_each(one, urls)
+
+    def iter_archive(self, path: Any) -> Iterator[tuple[str, BinaryIO]]:
+        resource = _resource(path)
+        with Path(resource.path).open("rb") as file:
+            yield from extractor.iter_archive(file, resource.extract_method)
+
+    def _pinned(self, url: str) -> Download:
+        pin = self.pins.get(url)
+        name = (pin and pin.filename) or url.rstrip("/").rsplit("/", 1)[-1]
+        return Download(url, pin and pin.checksum, self.manual_dir / name)
+
+    def _download(self, url: Any) -> Path:
+        url = url.url if isinstance(url, Resource) else url
+        self.fetch([url])
+        return self._pinned(url).path
+
+    def _extract(self, resource: Any) -> Path:
+        archive, method = Path(resource.path), resource.extract_method.name
+        if method == "NO_EXTRACT":
+            return archive
+        folder = self.scratch / f"{method}.{archive.name}"  # Builders read the format from this.
+        if folder.exists():
+            return folder
+        log.info(f"Unpacking {archive.name}.")
+        try:
+            for name, member in self.iter_archive(resource):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                with (folder / name).open("wb") as file:
+                    shutil.copyfileobj(member, file, 1 << 20)
+        except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
+            if isinstance(error, OSError) and error.errno:  # The disk is at fault, not the archive.
+                raise
+            raise UserError(
+                f"{archive} is damaged or cut short ({str(error).splitlines()[0]}). "
+                "Replace it, or delete it to have it downloaded."
+            ) from None
+        return folder
 
 
-def files(name: str, languages: tuple[str, str], root: Path, split: str) -> Path | None:
-    """Returns the prefix of a split's files, if any. The archives lie in a folder of its name."""
-    archives = root / _dataset(name)
-
-    def key() -> object:
-        stamps = [(path.name, stamp(path)) for path in sorted(archives.glob("*")) if path.is_file()]
-        return name, sorted(languages), stamps
-
-    built = cached("tfds", key(), lambda folder: _export(name, archives, languages, folder))
-    # Downloading changes the key, so the same files are entered under the new one too.
-    folder = cached(
-        "tfds",
-        key(),
-        lambda folder: shutil.copytree(built, folder, copy_function=os.link, dirs_exist_ok=True),
-    )
-    return folder / split if (folder / f"{split}.{languages[0]}").exists() else None
+def _resource(path: Any) -> Any:
+    return path if isinstance(path, Resource) else Resource(path=path)
 
 
-def _dataset(name: str) -> str:
-    """Returns a dataset's name without its config and its version."""
-    return re.split("[/:]", name)[0]
+def _for_each(f: Callable[[Any], Path], nested: Any) -> Any:
+    return tree.map_structure(lambda one: epath.Path(f(one)), nested)
 
 
-def _export(name: str, root: Path, languages: tuple[str, str], folder: Path) -> None:
-    from tensorflow_datasets.core.download import checksums
-
-    from transformer.data.corpora.archives import Archives
-
+def export(name: str, root: Path, languages: tuple[str, str], folder: Path) -> None:
+    """Writes the splits of a dataset into `folder`, from the archives that belong in `root`."""
     (folder / "scratch").mkdir()
     with plainly_named(folder / "scratch") as scratch:
         builder = _builder(name, scratch, languages)
@@ -76,12 +131,9 @@ def _export(name: str, root: Path, languages: tuple[str, str], folder: Path) -> 
 
 
 def _builder(name: str, folder: Path, languages: tuple[str, str]) -> Any:
-    import tensorflow_datasets as tfds
-
-    importlib.import_module("tensorflow_datasets.translate")  # Registers WMT and its kin.
     try:
         # Asked for an unknown name, `tfds.builder` would search community datasets as well.
-        tfds.core.registered.imported_builder_cls(_dataset(name))
+        tfds.core.registered.imported_builder_cls(re.split("[/:]", name)[0])
         builder = tfds.builder(name, data_dir=folder)
         features = builder.info.features
     except (tfds.core.registered.DatasetNotFoundError, ValueError, ImportError) as error:
@@ -100,14 +152,11 @@ def _builder(name: str, folder: Path, languages: tuple[str, str]) -> Any:
 
 def _wmt_urls(builder: Any) -> list[str]:
     """Returns the archives of a WMT builder, which alone names them beforehand."""
-    from tensorflow_datasets.translate import wmt
-
     if not isinstance(builder, wmt.WmtTranslate):
         return []
     subsets = [wmt.DATASET_MAP[name] for names in builder.subsets.values() for name in names]
-    urls = {
-        url for subset in subsets for url in subset.get_url(builder.builder_config.language_pair[0])
-    }
+    source = builder.builder_config.language_pair[0]
+    urls = {url for subset in subsets for url in subset.get_url(source)}
     return sorted(urls & builder.url_infos.keys())
 
 
@@ -126,8 +175,6 @@ def _ranked(
 
     A run's batches and the hash of its data depend on this order, so it must never change.
     """
-    from tensorflow_datasets.core.hashing import Hasher
-
     hasher = Hasher(salt=split)
     for place, (key, example) in enumerate(examples):
         if shuffled:

@@ -4,12 +4,13 @@ import dataclasses
 import functools
 import re
 import statistics
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, NamedTuple
 
 from transformer.errors import UserError, require
 
 Cells = Sequence[str]
+Example = tuple[str, ...]
 Headings = tuple[str, ...]  # A pattern in lower case for each column that is wanted, in order.
 Places = list[list[int]]  # For each field of an example, the columns that are joined to make it.
 
@@ -19,9 +20,16 @@ REMARKS = r"notes?|remarks?|attribution|licen[cs]e|author|date|time|created_at|l
 DOCUMENT_REMARKS = f"{REMARKS}|title|url|source"
 # Text under these headings is a part of an example, however short it is.
 INPUTS = "instruction|prompt|system|history|context|question|query|aspect|text|sentence|output"
+HEAD_ROWS = 100  # A table's columns are judged by so many rows that are not blank.
 ROW_NAMES = "id|index"
 # A word. Scripts without spaces get one for every two characters.
 WORD = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{1,2}|[^\W\d_]\S*")
+
+
+class Table(NamedTuple):
+    examples: Iterator[Example]  # A text may hold line breaks.
+    places: Sequence[list[int]] = ()  # The columns that were taken, for the log.
+    headings: Cells = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,14 +115,10 @@ class Columns:
     def by_place(self, rows: Sequence[Cells], where: str) -> Places:
         """Returns the columns of a table whose first row names none: the chosen, or the first."""
         first = rows[0]
-        if self.numbered and max(map(max, self.numbered)) < len(first):
-            if (
-                self.strict
-                and self.is_header(first)
-                and self.contradicts(first[self.numbered[0][0]])
-            ):
+        if (numbered := self.numbered) and max(map(max, numbered)) < len(first):
+            if self.strict and self.is_header(first) and self.contradicts(first[numbered[0][0]]):
                 raise self.in_doubt(where, first, by_name=True)
-            return self.numbered
+            return numbered
         count = self.fewest
         if self.chosen or len(first) < count:
             raise self.in_doubt(where, first)
@@ -123,12 +127,9 @@ class Columns:
             return places
         columns = _columns(rows, len(first))
         may_head = all(re.fullmatch(r"[a-z]\w*|[A-Za-z]+ ?\d|[A-Z]", x.strip()) for x in first)
-        if (may_head and any(median_words(x[1:]) > 1 for x in columns)) or are_row_numbers(
-            columns[0]
-        ):
-            raise self.in_doubt(where, first)
+        seems_headed = may_head and any(median_words(x[1:]) > 1 for x in columns)
         further = self.further_columns(columns) if len(columns) > count else []
-        if further is None:
+        if seems_headed or are_row_numbers(columns[0]) or further is None:
             raise self.in_doubt(where, first)
         return places + [[i] for i in further]
 

@@ -1,9 +1,9 @@
-"""A task's description of its records: their fields, and what is particular about them."""
+"""A task's description of its records, and the files of one split, which it reads them from."""
 
 import dataclasses
 import functools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -11,16 +11,70 @@ import numpy as np
 from jaxtyping import Bool
 from ml_collections import ConfigDict
 
-from transformer.data import holdout, overlap
+from transformer.console import with_progress
+from transformer.data import hashing
 from transformer.data.checks import Loss
-from transformer.data.overlap import Seen
+from transformer.data.hashing import Seen
 from transformer.data.records import locations, objects
-from transformer.data.records.columns import DOCUMENT_REMARKS, Columns
-from transformer.data.records.files import RecordFiles
-from transformer.data.records.formats import Reading
-from transformer.data.records.lines import with_progress
+from transformer.data.records.columns import DOCUMENT_REMARKS, Columns, Example, Table
+from transformer.data.records.files import Reading, read_lines
+from transformer.data.records.tables import read_table
+from transformer.data.store import stamp
 from transformer.data.text.preparation import SAMPLE, Preparation, apply_rules, rules_of
 from transformer.errors import require
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordFiles:
+    """The files of one split, whose examples can be read any number of times."""
+
+    parts: list[list[Path]]  # Each is one table, or plain files that are read side by side.
+    columns: Columns
+    reading: Reading
+    records: "Records"
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._examples) if self.records.in_memory else self.records.read(self)
+
+    @functools.cached_property
+    def _examples(self) -> list[Any]:
+        return list(self.records.read(self))
+
+    def __str__(self) -> str:
+        paths = [path for part in self.parts for path in part]
+        more = f" and {len(paths) - 4:,} more files" if len(paths) > 4 else ""
+        return ", ".join(map(str, paths[:4])) + more
+
+    def table(self, path: Path) -> Table:
+        """Opens a file. Where one field is wanted, each line of a plain file is an example."""
+        reading = self.reading
+        if self.columns.fewest > 1 or (reading.strict and reading.format_of(path) != "text"):
+            return read_table(path, reading, self.columns)
+        reading.check_plain(path)
+        return Table(zip(read_lines(path, reading.encoding)))
+
+    def rows(
+        self, read: Callable[[list[Path]], Iterator[Example]] | None = None
+    ) -> Iterator[Example]:
+        """Yields the cells of every table, or what `read` finds in each part. None may be empty."""
+        for part in self.parts:
+            rows = read(part) if read else self.table(part[0]).examples
+            first = next(rows, ())
+            require(bool(first), f"{part[0]} is empty. Give a file with text in it.")
+            yield first
+            yield from rows
+
+    def described(self) -> str:
+        """Returns the files' names for the log, with the columns that are read from the first."""
+        [first, *other_sides] = self.parts[0]
+        _, places, headings = Table(iter(())) if other_sides else self.table(first)
+        columns = ", ".join("+".join(headings[i].strip() for i in parts) for parts in places)
+        return f"{self} (columns {columns})" if columns else str(self)
+
+    def key(self) -> object:
+        """Returns a value that changes whenever the examples may have. Reads no large file."""
+        stamps = [[(path.suffixes, stamp(path)) for path in part] for part in self.parts]
+        return stamps, dataclasses.astuple(self.columns), self.reading
 
 
 class Selection(NamedTuple):
@@ -58,6 +112,7 @@ class Records:
     kind: str = "records"  # A named corpus must be of the same kind.
 
     noun: ClassVar[str] = "records"  # What messages call the examples.
+    in_memory: ClassVar[bool] = False  # Whether the files are read once and held, or streamed.
     gap: ClassVar[tuple[str, str]] = "have an empty field", "Check the columns, or remove the rows."
 
     def __post_init__(self) -> None:
@@ -111,7 +166,7 @@ class Records:
         columns = dataclasses.replace(
             self.columns(data), chosen=data.columns, insists=insists, strict=reading.strict
         )
-        return RecordFiles(parts, columns, reading, self.read)
+        return RecordFiles(parts, columns, reading, self)
 
     def read(self, files: RecordFiles) -> Iterator[Any]:
         """Yields every example, with its spaces and line breaks. A blank field is empty."""
@@ -134,18 +189,18 @@ class Records:
             return "\n".join(values), "\n".join(example), *example
 
         examples = with_progress(self.for_training(files), f"Reading {self.noun}")
-        hashes = holdout.hash_sentences(map(with_keys, examples))
+        hashes = hashing.hash_sentences(map(with_keys, examples))
         whole = np.frombuffer(is_whole, bool)
         gaps = self._loss_to_gaps(files, int(whole.sum()), len(whole))
         size = min(size, max(1, int(whole.sum()) // 10))
-        chosen, kept = holdout.hold_out(hashes[:, :1], whole, splits, size)
-        holdout.require_some(kept, files)
+        chosen, kept = hashing.hold_out(hashes[:, :1], whole, splits, size)
+        hashing.require_some(kept, files)
         sampled = np.flatnonzero(kept)[:: 1 + kept.sum() // (2 * SAMPLE)]
-        found = holdout.examples_at(self.for_training(files), chosen | {"sample": sampled})
+        found = hashing.examples_at(self.for_training(files), chosen | {"sample": sampled})
         sample = found.pop("sample")
         return Selection(
             kept,
-            holdout.content_hash(hashes[kept, 2:]),
+            hashing.content_hash(hashes[kept, 2:]),
             np.unique(hashes[kept, 1]),
             found,
             sample,
@@ -167,8 +222,8 @@ class Records:
         gaps = self._loss_to_gaps(where, len(examples), len(given))
         as_read = list(map(prepared, examples))
         forms = (list(zip(map("\n".join, form))) for form in (examples, as_read))
-        share = None if seen is None else max(overlap.share_of_examples(seen, x) for x in forms)
-        return ScoredSet(examples, holdout.hash_of(examples), as_read, share, [gaps])
+        share = None if seen is None else max(hashing.share_of_examples(seen, x) for x in forms)
+        return ScoredSet(examples, hashing.hash_of(examples), as_read, share, [gaps])
 
     def _is_whole(self, example: Any) -> bool:
         gaps = () if all(example) else [k for k, x in self.by_field(example).items() if not x]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from transformer.data.records.formats import COMPRESSED, without_compression
+from transformer.data.records.files import COMPRESSED, without_compression
 from transformer.data.store import cached
 from transformer.errors import UserError, require
 from transformer.paths import local_path

@@ -1,4 +1,4 @@
-"""The records of a JSON, JSON Lines or Parquet file."""
+"""The records of a JSON, JSON Lines or Parquet file, and the examples under their keys."""
 
 import contextlib
 import functools
@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from transformer.data.records.lines import MAX_CHARACTERS, read_lines, read_start, too_long
+from transformer.data.records.columns import HEAD_ROWS, Columns, Example, Table
+from transformer.data.records.files import MAX_CHARACTERS, joined, read_lines, read_start, too_long
 from transformer.errors import UserError
 
 MAX_DEPTH = 100
@@ -55,9 +56,38 @@ def read_parquet(path: Path) -> Iterator[Record]:
         raise UserError(f"{path} cannot be read as Parquet ({error}). Get it again.") from None
 
 
-def is_json(start: str) -> bool:
-    """Whether a text begins as an object with a key does, or an array of such."""
-    return bool(re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', start))
+def from_records(items: Iterator[Record], columns: Columns, ahead: int = 0) -> Table:
+    """Returns the records' examples. The first `ahead` of them, or a head, decide the keys."""
+    head = list(itertools.islice(items, ahead or HEAD_ROWS))
+    if not head:
+        return Table(iter(()))
+    keys = list(dict.fromkeys(key for _, record in head for key in _by_plain_key(record)))
+    rows = [[_glimpse(_by_plain_key(record).get(key)) for key in keys] for _, record in head]
+    numbered = None if columns.strict else columns.numbered
+    places = numbered or columns.under(keys, rows, head[0][0])
+    known = set(keys)
+
+    def example(where: str, record: dict[str, object]) -> Example:
+        values, texts = _by_plain_key(record), list[str]()
+        own = list(values) if numbered else keys
+        if columns.strict and not columns.chosen and not values.keys() <= known:
+            later = {key: _glimpse(x) for key, x in values.items() if key not in known}
+            header, row = [*keys, *later], [""] * len(keys) + list(later.values())
+            if columns.under(header, [row], where) != places:
+                raise columns.in_doubt(where, header)
+        for number, parts in enumerate(places):
+            is_reference = columns.repeats_last and number > 0
+            found = [values[own[i]] for i in parts if i < len(own) and own[i] in values]
+            if not found and not (is_reference and number > 1):
+                raise columns.in_doubt(where, list(record))
+            if is_reference and len(found) == 1 and isinstance(found[0], list):
+                texts += [as_text(one, where) for one in found[0] or [""]]
+            else:
+                is_nested = number in columns.nested
+                texts.append(joined([as_text(one, where, is_nested) for one in found]))
+        return tuple(texts)
+
+    return Table(itertools.starmap(example, itertools.chain(head, items)), places, keys)
 
 
 def as_text(value: object, where: str, is_nested: bool = False) -> str:
@@ -83,6 +113,16 @@ def as_json(text: str) -> str:
     return json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
+def _by_plain_key(record: dict[str, object]) -> dict[str, object]:
+    return {key.strip().casefold(): value for key, value in record.items()}
+
+
+def _glimpse(value: object) -> str:
+    """Returns enough of a value to tell prose from a number or a name."""
+    first = value[0] if isinstance(value, list) and value else value
+    return str(first)[:200] if first and not isinstance(value, dict) else ""
+
+
 def _record(where: str, item: object) -> Record:
     if not isinstance(item, dict):
         raise UserError(
@@ -93,21 +133,14 @@ def _record(where: str, item: object) -> Record:
 
 
 def _parse(text: str, where: str) -> Any:
-    try:
+    with contextlib.suppress(RecursionError):
         parsed = _loads(text)
-        may_be_deep = text.count("[") + text.count("{") > MAX_DEPTH
-        level = [parsed] if may_be_deep and isinstance(parsed, dict | list) else []
-        for _ in range(MAX_DEPTH):
-            if not level:
-                break
-            inside = (x.values() if isinstance(x, dict) else x for x in level)
-            level = [x for values in inside for x in values if isinstance(x, dict | list)]
-    except RecursionError:
-        raise _too_deep(where) from None
-    if level:
-        raise _too_deep(where)
-    return parsed
+        if text.count("[") + text.count("{") <= MAX_DEPTH or _depth(parsed) <= MAX_DEPTH:
+            return parsed
+    raise UserError(f"{where} is nested over {MAX_DEPTH} deep, which is the limit. Flatten it.")
 
 
-def _too_deep(where: str) -> UserError:
-    return UserError(f"{where} is nested over {MAX_DEPTH} deep, which is the limit. Flatten it.")
+def _depth(value: object) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)

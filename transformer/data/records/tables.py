@@ -1,27 +1,26 @@
-"""The examples of a table, or of a file of records: the texts in the columns that a task wants."""
+"""The examples of a table, in the columns that a task wants, and splitting CSV and TSV."""
 
 import collections
+import contextlib
+import csv
 import functools
 import itertools
+import re
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from transformer.data.records import cells, objects
-from transformer.data.records.cells import Row
-from transformer.data.records.columns import Columns, Places, is_prose
-from transformer.data.records.formats import Reading, check_plain, format_of
+from transformer.data.records import objects
+from transformer.data.records.columns import HEAD_ROWS, Columns, Example, Places, Table, is_prose
+from transformer.data.records.files import MAX_CHARACTERS, Reading, joined, read_lines
+from transformer.data.store import stamp
 from transformer.errors import UserError, require
 
+Row = tuple[int, list[str]]  # The line number and the cells.
+
 TITLE_ROWS = 20  # A header is looked for in so many rows.
-
-Example = tuple[str, ...]
-
-
-class Table(NamedTuple):
-    columns: str  # The names of those that were taken, for the log.
-    examples: Iterator[Example]  # A text may hold line breaks.
+QUOTED_CELL = re.compile(r'"((?:[^"]++|"")*+)"(?=\t|\Z)|[^"\t]*+(?=\t|\Z)')
 
 
 class Layout(NamedTuple):
@@ -33,60 +32,26 @@ class Layout(NamedTuple):
 
 def read_table(path: Path, reading: Reading, columns: Columns) -> Table:
     """Returns a file's examples in the wanted columns. A file of no other format is TSV."""
-    form = format_of(path, reading)
+    form = reading.format_of(path)
     if form == "parquet":
-        return from_records(objects.read_parquet(path), columns)
+        return objects.from_records(objects.read_parquet(path), columns)
     if form == "jsonl":
-        return from_records(objects.read_json(path, reading.encoding), columns)
-    check_plain(path, reading)
+        return objects.from_records(objects.read_json(path, reading.encoding), columns)
+    reading.check_plain(path)
     decides = reading.strict and not reading.format
-    quoted = form == "csv" or (decides and cells.is_quoted(path, reading.encoding))
-    rows = functools.partial(cells.read_rows, path, reading.encoding, quoted=quoted)
+    quoted = form == "csv" or (decides and _is_quoted(path, reading.encoding, str(stamp(path))))
+    rows = functools.partial(_read_rows, path, reading.encoding, quoted=quoted)
     # A tie goes to the first, and the comma is the likeliest to be part of the text.
-    heads = {mark: cells.head_of(rows(mark)) for mark in ("\t;|," if form == "csv" else "\t")}
+    heads = {mark: _head_of(rows(mark)) for mark in ("\t;|," if form == "csv" else "\t")}
     for delimiter, head in heads.items():
         if layout := _under_header(str(path), head, columns):
             return _from_cells(path, rows, delimiter, layout)
-    delimiter = max(heads, key=lambda mark: cells.regularity(heads[mark]))
-    if len(heads[delimiter]) < cells.HEAD_ROWS:
+    delimiter = max(heads, key=lambda mark: _regularity(heads[mark]))
+    if len(heads[delimiter]) < HEAD_ROWS:
         collections.deque(rows(delimiter), 0)  # If bad quotes cut the head short, this says so.
     if not heads[delimiter]:
-        return Table("", iter(()))
+        return Table(iter(()))
     return _from_cells(path, rows, delimiter, _by_place(path, heads[delimiter], columns))
-
-
-def from_records(items: Iterator[objects.Record], columns: Columns, ahead: int = 0) -> Table:
-    """Returns the records' examples. The first `ahead` of them, or a head, decide the keys."""
-    head = list(itertools.islice(items, ahead or cells.HEAD_ROWS))
-    if not head:
-        return Table("", iter(()))
-    keys = list(dict.fromkeys(key for _, record in head for key in _by_plain_key(record)))
-    rows = [[_glimpse(_by_plain_key(record).get(key)) for key in keys] for _, record in head]
-    numbered = None if columns.strict else columns.numbered
-    places = numbered or columns.under(keys, rows, head[0][0])
-    known = set(keys)
-
-    def example(where: str, record: dict[str, object]) -> Example:
-        values, texts = _by_plain_key(record), list[str]()
-        own = list(values) if numbered else keys
-        if columns.strict and not columns.chosen and not values.keys() <= known:
-            later = {key: _glimpse(x) for key, x in values.items() if key not in known}
-            header, row = [*keys, *later], [""] * len(keys) + list(later.values())
-            if columns.under(header, [row], where) != places:
-                raise columns.in_doubt(where, header)
-        for number, parts in enumerate(places):
-            is_reference = columns.repeats_last and number > 0
-            found = [values[own[i]] for i in parts if i < len(own) and own[i] in values]
-            if not found and not (is_reference and number > 1):
-                raise columns.in_doubt(where, list(record))
-            if is_reference and len(found) == 1 and isinstance(found[0], list):
-                texts += [objects.as_text(one, where) for one in found[0] or [""]]
-            else:
-                is_nested = number in columns.nested
-                texts.append(_joined([objects.as_text(one, where, is_nested) for one in found]))
-        return tuple(texts)
-
-    return Table(_named(places, keys), itertools.starmap(example, itertools.chain(head, items)))
 
 
 def _from_cells(
@@ -109,9 +74,9 @@ def _from_cells(
             if single:
                 yield tuple([row[i] for i in single])
             else:
-                yield tuple(_joined([row[i] for i in parts]) for parts in places)
+                yield tuple(joined([row[i] for i in parts]) for parts in places)
 
-    return Table(_named(places, header or [str(i + 1) for i in range(width)]), examples())
+    return Table(examples(), places, header or [str(i + 1) for i in range(width)])
 
 
 def _under_header(where: str, head: list[Row], columns: Columns) -> Layout | None:
@@ -165,19 +130,77 @@ def _by_place(path: Path, head: list[Row], columns: Columns) -> Layout:
     return Layout(start if header else top, width, places, header)
 
 
-def _by_plain_key(record: dict[str, object]) -> dict[str, object]:
-    return {key.strip().casefold(): value for key, value in record.items()}
+class BadQuotes(UserError):
+    """The file is at fault, or it was split at the wrong delimiter."""
 
 
-def _glimpse(value: object) -> str:
-    """Returns enough of a value to tell prose from a number or a name."""
-    first = value[0] if isinstance(value, list) and value else value
-    return str(first)[:200] if first and not isinstance(value, dict) else ""
+def _read_rows(path: Path, encoding: str, delimiter: str, *, quoted: bool) -> Iterator[Row]:
+    lines = read_lines(path, encoding)
+    if quoted:
+        return _unquoted(path, lines, delimiter)
+    return enumerate((line.split(delimiter) for line in lines), 1)
 
 
-def _joined(parts: Sequence[str]) -> str:
-    return parts[0] if len(parts) == 1 else "\n".join(filter(None, map(str.strip, parts)))
+def _head_of(rows: Iterable[Row]) -> list[Row]:
+    """Returns the first rows that are not blank, as far as they can be read."""
+    head: list[Row] = []
+    with contextlib.suppress(BadQuotes):
+        head.extend(itertools.islice((r for r in rows if any(map(str.strip, r[1]))), HEAD_ROWS))
+    return head
 
 
-def _named(places: Places, names: Sequence[str]) -> str:
-    return ", ".join("+".join(names[i].strip() for i in parts) for parts in places)
+def _regularity(head: list[Row]) -> int:
+    """Returns how many rows agree on a width above one."""
+    widths = [len(cells) for _, cells in head if len(cells) > 1]
+    return widths.count(statistics.mode(widths)) if widths else 0
+
+
+@functools.lru_cache(maxsize=4096)  # A corpus is read several times.
+def _is_quoted(path: Path, encoding: str, version: str) -> bool:
+    """Whether a TSV is quoted as spreadsheets, Python and R write it. Else its quotes are text.
+
+    Every quote in the file must fit that form, and some must have had a reason: a quote or a line
+    break inside, or a habit of quoting every row, or just the cells with commas.
+    """
+    quoted = rows = plain_rows = 0
+    needed, habit = False, True
+    lines = read_lines(path, encoding)
+    for record in lines:
+        rows += bool(record)
+        if '"' not in record:
+            plain_rows += bool(record)
+            habit = habit and "," not in record
+            continue
+        parts, quotes = [record], record.count('"')
+        for line in itertools.islice(lines, 10_000) if quotes % 2 else ():  # A cell is left open.
+            parts.append(line)
+            if (quotes := quotes + line.count('"')) % 2 == 0:
+                break
+        record = "\n".join(parts)
+        start = 0
+        while start <= len(record):
+            if not (cell := QUOTED_CELL.match(record, start)):
+                return False
+            inside, start = cell[1], cell.end() + 1
+            habit = habit and (inside is not None) == ("," in cell[0])
+            if inside is not None:
+                quoted += 1
+                needed = needed or '"' in inside or ("\n" in inside) != ("\t" in inside)
+    return needed or (habit and quoted > 2) or (rows > 1 and not plain_rows)
+
+
+def _unquoted(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    csv.field_size_limit(MAX_CHARACTERS)
+    # The csv module ends a row at a lone CR, so that travels as NUL, which no line holds.
+    escaped = (line.replace("\r", "\0") + "\n" for line in lines)
+    reader = csv.reader(escaped, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = 1
+    try:
+        for cells in reader:
+            yield number, [cell.replace("\0", "\r") for cell in cells]
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise BadQuotes(
+            f"{path}, line {number:,}, is not valid CSV ({error}). Put a cell that holds a quote "
+            "in quotes and double the inner ones, or save the table as TSV."
+        ) from None

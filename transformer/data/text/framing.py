@@ -8,8 +8,7 @@ import numpy as np
 from jaxtyping import Int
 
 from transformer.data.rows import Answers, Packed, Typed
-from transformer.data.text.packing import PackedRows, plan_rows
-from transformer.data.text.tokens import CHUNK, Sentences
+from transformer.data.text.packing import CHUNK, PackedRows, Sentences, plan_rows
 from transformer.data.tokenizers.vocabulary import Vocabulary
 
 FRAME = 2  # A text stands between the start and the end token.
@@ -50,9 +49,8 @@ class LabelledRows:
         places, labels, seconds = np.zeros((3, len(indices), self.packed.length // FRAME), np.int32)
         places[row, slot] = np.nonzero((text.positions == 0) & (text.segments > 0))[1]
         labels[row, slot] = self.labels[examples]
-        answers = Answers(
-            places, labels, np.arange(places.shape[1]) < text.segments.max(1)[:, None]
-        )
+        is_real = np.arange(places.shape[1]) < text.segments.max(1)[:, None]
+        answers = Answers(places, labels, is_real)
         if self.seconds is None:
             return text, answers
         seconds[row, slot] = self.seconds[examples]

@@ -6,10 +6,12 @@ text therefore only removes forms that the model never saw.
 
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from transformer.data.hashing import Seen
 from transformer.data.text.sentences import ABBREVIATIONS, split_sentences
 
 SAMPLE = 4096  # A corpus is judged by one to two times so many examples, spread over all of it.
@@ -107,6 +109,14 @@ class Preparation:
         return [trait for trait, rule in names.items() if rule in self.source]
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class CorpusProfile:
+    """What a run keeps of its training text, so that it needs neither the files nor the cache."""
+
+    preparation: Preparation = dataclasses.field(default_factory=Preparation)
+    seen: Seen | None = None  # The hashes that scored text is looked up in, if they are known.
+
+
 def apply_rules(names: Sequence[str], line: str) -> str:
     for pattern, replacement in _compiled(tuple(names)):
         line = pattern.sub(replacement, line)
@@ -135,12 +145,8 @@ def rules_of(lines: Sequence[str]) -> list[str]:
             if not shown:
                 continue
             most = min(most, shown / 10)
-        strays = 0
-        for line in lines:
-            if strays > most:
-                break
-            strays += apply_rules([name], line) != line
-        if strays <= most:
+        strays = (line for line in lines if apply_rules([name], line) != line)
+        if len(list(itertools.islice(strays, int(most) + 1))) <= most:
             names.append(name)
     return names
 

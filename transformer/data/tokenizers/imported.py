@@ -22,6 +22,7 @@ import tokenizers
 
 FILE = "vocabulary.tokenizer.json"
 VERSION = 2
+SIDES = "source", "target"
 
 
 class Imported:
@@ -55,11 +56,8 @@ class Imported:
             if self.bos_id == self.eos_id:
                 self.line_end_id = [self.eos_id, *self.encode(["\n"])[0]][-1]
 
-    def encode(self, lines: Sequence[str]) -> list[list[int]]:
-        return self._splitter.encode(self._normalized(lines), "source")
-
-    def encode_target(self, lines: Sequence[str]) -> list[list[int]]:
-        return self._splitter.encode(self._normalized(lines), "target")
+    def encode(self, lines: Sequence[str], is_target: bool = False) -> list[list[int]]:
+        return self._splitter.encode(self._normalized(lines), SIDES[is_target])
 
     def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
         printed = ([int(i) for i in line if i < self.known] for line in ids)
@@ -71,18 +69,15 @@ class Imported:
     def files(self) -> dict[str, bytes]:
         return {FILE: self._content}
 
-    def unknown(self, lines: Iterable[str], side: str = "source") -> list[str]:
-        """Returns the text of each unknown token in these lines, unless it was typed as such."""
+    def unknown(self, lines: Sequence[str], is_target: bool = False) -> list[str]:
         if self.unknown_id is None:
             return []
         [typed] = self.pieces([self.unknown_id])
-        lost = self._splitter.unknown(self._normalized(lines), side)
+        lost = self._splitter.unknown(self._normalized(lines), SIDES[is_target])
         return [text for text in lost if text.strip() != typed]
 
     def _normalized(self, lines: Iterable[str]) -> list[str]:
-        if self.version == 1:
-            return [unicodedata.normalize("NFC", line) for line in lines]
-        return list(lines)
+        return [unicodedata.normalize("NFC", x) if self.version == 1 else x for x in lines]
 
 
 class _Tokenizer:
@@ -129,7 +124,7 @@ class _SentencePieces:
         self._ids = {piece: i for i, piece in enumerate(self.pieces) if i not in hidden}
         self._models = {
             side: sentencepiece.SentencePieceProcessor(model_proto=base64.b64decode(saved[side]))
-            for side in ("source", "target")
+            for side in SIDES
         }
         added = saved.get("added_tokens", [])
         self._spaced = {token["content"] for token in added if token["special"]}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from ctranslate2 import specs
 
-from transformer.data.tokenizers import subwords
+from transformer.data.tokenizers.vocabulary import SUBWORDS_FILE, Subwords
 from transformer.interop.exports.readme import write_readme
 from transformer.interop.exports.tokenizer import unknown_piece, unprinted, write_tokenizer
 from transformer.interop.exports.weights import Params, longest_output, torch_layout
@@ -47,7 +47,7 @@ def search(sources, beam_size):
 SENTENCEPIECE = f"""\
 import sentencepiece
 
-subwords = sentencepiece.SentencePieceProcessor(model_file="{subwords.FILE}")
+subwords = sentencepiece.SentencePieceProcessor(model_file="{SUBWORDS_FILE}")
 split = lambda text: subwords.encode(text, out_type=str)
 join = subwords.decode"""
 AUTO_TOKENIZER = """\
@@ -62,8 +62,8 @@ join = lambda pieces: tokenizer.decode(
 
 def write(translator: Translator, folder: Path, quantization: str) -> None:
     vocabulary = translator.vocabulary
-    if type(vocabulary) is subwords.Subwords:
-        (folder / subwords.FILE).write_bytes(vocabulary.files()[subwords.FILE])
+    if type(vocabulary) is Subwords:
+        (folder / SUBWORDS_FILE).write_bytes(vocabulary.files()[SUBWORDS_FILE])
         is_prepared = False
         tokenizer = SENTENCEPIECE
     else:

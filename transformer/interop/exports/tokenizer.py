@@ -11,8 +11,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, processo
 
 from transformer.data.text.preparation import LOWERCASE, substitutions
 from transformer.data.tokenizers import imported
-from transformer.data.tokenizers.subwords import RESERVED, Subwords
-from transformer.data.tokenizers.vocabulary import Vocabulary
+from transformer.data.tokenizers.vocabulary import RESERVED, Subwords, Vocabulary
 from transformer.errors import require
 from transformer.files import write_json
 from transformer.tasks.translation.predictor import Translator

@@ -10,7 +10,7 @@ from transformer.errors import require
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family, activation
 from transformer.interop.names import attention, linears, norm
-from transformer.tasks.classification.labels import labels_of
+from transformer.tasks.classification.data import labels_of
 
 LAYER, HEAD = "encoder.layer.{}", "cls.predictions"
 WORDS = "embeddings.word_embeddings.weight"

@@ -8,7 +8,7 @@ import numpy as np
 
 from transformer.console import log
 from transformer.data import checks
-from transformer.data.records.tables import Example
+from transformer.data.records.columns import Example
 from transformer.display.tables import as_text
 from transformer.metrics import scores
 from transformer.tasks.classification.data import loss_to_length

@@ -6,7 +6,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from transformer.console import log
-from transformer.tasks.classification.labels import labels_of
+from transformer.tasks.classification.data import labels_of
 
 
 def match_labels(weights: Any, fresh: Any, parent: ConfigDict, config: ConfigDict) -> None:

@@ -12,7 +12,7 @@ from transformer.data.text.framing import FRAME
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.models.config import model_config
 from transformer.models.encoder_only import TextClassifier
-from transformer.tasks.classification.labels import labels_of
+from transformer.tasks.classification.data import labels_of
 from transformer.tasks.cross_entropy import Answering
 
 

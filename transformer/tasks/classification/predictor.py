@@ -16,7 +16,7 @@ from transformer.data.text.preparation import apply_rules
 from transformer.decoding import shapes
 from transformer.errors import UserError, require, stripped
 from transformer.tasks.batching import in_batches
-from transformer.tasks.classification.labels import labels_of
+from transformer.tasks.classification.data import labels_of
 from transformer.tasks.cross_entropy import Answering, longest_text
 from transformer.tasks.text_predictor import TextPredictor
 

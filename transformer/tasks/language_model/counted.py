@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from transformer.baselines import ngrams
 from transformer.console import log
-from transformer.data.text.tokens import Sentences
+from transformer.data.text.packing import Sentences
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.decoding.strategies import Sampling
 from transformer.errors import UserError, require, stripped

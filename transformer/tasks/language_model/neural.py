@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from transformer.data.text.tokens import Sentences
-from transformer.data.text.windows import Windows
+from transformer.data.plain_text import Windows
+from transformer.data.text.packing import Sentences
 from transformer.decoding import shapes
 from transformer.decoding.continuous_batch import DIVERGED
 from transformer.decoding.generate import generate, stream

@@ -8,8 +8,8 @@ from ml_collections import ConfigDict
 
 from transformer.baselines.bengio import Bengio
 from transformer.baselines.recurrent import RecurrentLanguageModel
+from transformer.data.plain_text import Window
 from transformer.data.rows import Packed
-from transformer.data.text.windows import Window
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.models.config import model_config
 from transformer.models.transformer import DecoderOnly

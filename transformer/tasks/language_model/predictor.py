@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from transformer.data import plain_text
-from transformer.data.text.tokens import Sentences
+from transformer.data.text.packing import Sentences
 from transformer.decoding.strategies import SEEDS_APART, Sampling
 from transformer.errors import require, stripped
 from transformer.tasks.evaluator import HostMap, on_one_host

@@ -8,11 +8,10 @@ from ml_collections import ConfigDict
 
 from transformer.data import splits
 from transformer.data.checks import Loss
-from transformer.data.plain_text import RECORDS, windows
+from transformer.data.plain_text import RECORDS, Windows, windows
 from transformer.data.prepared import Data, prepare_data
 from transformer.data.rows import Packed
 from transformer.data.text.framing import FRAME
-from transformer.data.text.windows import Windows
 from transformer.data.tokenizers.vocabulary import Vocabulary
 
 

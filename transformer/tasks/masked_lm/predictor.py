@@ -5,12 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 from jaxtyping import Bool, Float
 
+from transformer.data.plain_text import Windows
 from transformer.data.rows import Answers, Packed
 from transformer.data.text.framing import FRAME
-from transformer.data.text.packing import pad
+from transformer.data.text.packing import Sentences, pad
 from transformer.data.text.preparation import apply_rules
-from transformer.data.text.tokens import Sentences
-from transformer.data.text.windows import Windows
 from transformer.decoding import shapes
 from transformer.errors import require
 from transformer.tasks.batching import by_row

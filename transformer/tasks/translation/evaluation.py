@@ -8,7 +8,7 @@ import numpy as np
 
 from transformer import limits
 from transformer.data import checks
-from transformer.data.records.tables import Example
+from transformer.data.records.columns import Example
 from transformer.data.text.preparation import LOWERCASE
 from transformer.files import save_beside_run
 from transformer.metrics import perplexity, scores

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from transformer.console import log, progress
-from transformer.data.records.lines import in_chunks
+from transformer.data.records.files import in_chunks
 from transformer.data.text import sentences
 from transformer.data.text.preparation import apply_rules
-from transformer.data.tokenizers.vocabulary import target_encoder
 from transformer.decoding.continuous_batch import Hypothesis
 from transformer.decoding.generate import generate
 from transformer.decoding.search import Request, Search
@@ -219,7 +218,9 @@ class Translator(TextPredictor):
         _check_characters([max(pair, key=len) for pair in checked], first)
         sources = self._encode_sources([apply_rules(how.source, x).strip() for x, _ in checked])
         rules = how.target if prepare_targets else ()
-        targets = target_encoder(self.vocabulary)([apply_rules(rules, x) for _, x in checked])
+        targets = self.vocabulary.encode(
+            [apply_rules(rules, x) for _, x in checked], is_target=True
+        )
         most = min([MAX_SCORED, *(self._table_sizes if within_table else ())])
         return (
             [self._ended(ids, most, number) for number, ids in enumerate(sources, first)],
