@@ -17,8 +17,8 @@ def prepare_pairs(data, vocabulary=None):
 
 
 def prepare_text(data):
-    text.resolve(config := config_with(data))
-    return text.prepare(config)
+    splits.resolve(text.RECORDS, data)
+    return text.prepare(config_with(data))
 
 
 def read_pairs(data, spec, insists=False):

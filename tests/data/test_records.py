@@ -169,7 +169,9 @@ def test_a_plugin_registers_a_corpus_for_any_task(tmp_path, monkeypatch, task, f
     transformer.register_corpus("mine", transformer.Corpus(files, **details))
     named = config_for(corpus="mine", dir=str(tmp_path))
     for config in named, own:
-        task.resolve(config)
+        splits.resolve(task.RECORDS, config.data)
+        if task is classification:
+            task.resolve(config)
     assert task.prepare(named).hashes == task.prepare(own).hashes
     assert not corpus_of(named.data).pinned
     with pytest.raises(UserError, match=r"needs records, so data\.corpus cannot be 'mine'"):

@@ -11,7 +11,7 @@ from transformer.data.records import locations
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.errors import UserError, require
 
-# Whole lines and sources are held out, so a tenth may grow, but not past this.
+# Lines and sources are held out whole, which may take more than a tenth. Past this it is a loss.
 MOST_HELD_OUT = 0.25
 
 

@@ -15,7 +15,6 @@ from jaxtyping import Bool, Int, UInt64
 from transformer.console import with_progress
 from transformer.errors import require
 
-Hashes = UInt64[np.ndarray, "examples sides"]
 SPAN = 64  # Characters, with case and white space aside. A power of two.
 FEWEST_SPANS, MOST_SPANS = 1 << 18, 1 << 23  # Of a long text, only so many are kept.
 SHORTEST_LINE = 20  # Characters.
@@ -23,6 +22,7 @@ FEWEST_LINES, MOST_LINES = 100, 0.9  # Of so many different lines, this share is
 BLOCK = 1 << 20  # Characters that are hashed at once.
 ODD = np.uint64(0x9E3779B97F4A7C15)
 
+Hashes = UInt64[np.ndarray, "examples sides"]
 Seen = UInt64[np.ndarray, " hashes"]  # Sorted.
 
 

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeVar, cast
 
 import xopen
-from ml_collections import ConfigDict
 
 from transformer.errors import UserError, require, stripped
 
@@ -42,13 +41,11 @@ codecs.register_error("transformer.nul", lambda error: ("\0", cast(UnicodeDecode
 
 
 class Reading(NamedTuple):
+    """The settings by which files are read."""
+
     encoding: str = "utf-8-sig"
     format: str | None = None  # Unset: by the extension.
     strict: bool = True  # False under data.reader_version 1.
-
-    @classmethod
-    def of(cls, data: ConfigDict) -> "Reading":
-        return cls(data.encoding, data.format, data.reader_version > 1)
 
     def format_of(self, path: Path) -> str:
         """Returns one of the values of data.format. Where no extension tells, the start does."""

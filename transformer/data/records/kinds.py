@@ -56,7 +56,7 @@ class RecordFiles:
     def rows(
         self, read: Callable[[list[Path]], Iterator[Example]] | None = None
     ) -> Iterator[Example]:
-        """Yields the cells of every table, or what `read` finds in each part. None may be empty."""
+        """Yields each table's cells, or what `read` finds in each part. Refuses an empty part."""
         for part in self.parts:
             rows = read(part) if read else self.table(part[0]).examples
             first = next(rows, ())
@@ -162,7 +162,7 @@ class Records:
         """Finds the files of a SPEC. `insists` says that data.columns was given for these."""
         paths = [spec] if isinstance(spec, Path) else locations.paths_of(spec)
         parts = [part for path in paths for part in self.parts_at(data, path)]
-        reading = Reading.of(data)
+        reading = Reading(data.encoding, data.format, strict=data.reader_version > 1)
         columns = dataclasses.replace(
             self.columns(data), chosen=data.columns, insists=insists, strict=reading.strict
         )
@@ -185,7 +185,8 @@ class Records:
 
         def with_keys(example: Any) -> tuple[str, ...]:
             is_whole.append(self._is_whole(example))
-            values = [text for name, text in self.by_field(example).items() if name in key]
+            fields = self.by_field(example) if splits else {}  # Only holding out needs a key.
+            values = [text for name, text in fields.items() if name in key]
             return "\n".join(values), "\n".join(example), *example
 
         examples = with_progress(self.for_training(files), f"Reading {self.noun}")

@@ -131,7 +131,7 @@ def _by_place(path: Path, head: list[Row], columns: Columns) -> Layout:
 
 
 class BadQuotes(UserError):
-    """The file is at fault, or it was split at the wrong delimiter."""
+    """Quotes that are not valid CSV. The file is at fault, or the delimiter is the wrong one."""
 
 
 def _read_rows(path: Path, encoding: str, delimiter: str, *, quoted: bool) -> Iterator[Row]:
@@ -160,7 +160,8 @@ def _is_quoted(path: Path, encoding: str, version: str) -> bool:
     """Whether a TSV is quoted as spreadsheets, Python and R write it. Else its quotes are text.
 
     Every quote in the file must fit that form, and some must have had a reason: a quote or a line
-    break inside, or a habit of quoting every row, or just the cells with commas.
+    break inside, or a habit of quoting every row, or just the cells with commas. The `version`
+    of the file only keeps the cached answer fresh.
     """
     quoted = rows = plain_rows = 0
     needed, habit = False, True

@@ -197,7 +197,7 @@ def listed(labels: Sequence[str]) -> str:
 
 
 def _without_no_label(labels: list[str], files: object) -> list[str]:
-    """Beside 0, 1 and 2, neither -1 nor NA is a class. Beside 1 alone, or beside -2, -1 is one."""
+    """Drops the marks for no label: -1 or NA beside 0, 1 and 2, but not -1 beside only 1, or -2."""
     others = [label for label in labels if not NO_LABEL.fullmatch(label)]
     if len(others) < 2 or any(label.startswith(("-", "+")) for label in others):
         return labels
@@ -213,6 +213,6 @@ def _without_no_label(labels: list[str], files: object) -> list[str]:
 
 
 def _loosely(label: str) -> str:
-    """Returns the same for Yes and yes, for 1 and 1.0, and for no_fraud and no fraud."""
+    """Returns one spelling for Yes and yes, for 1 and 1.0, and for no_fraud and no fraud."""
     folded = unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip(".")
     return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", " ", folded)

@@ -74,7 +74,7 @@ class Pairs(Records):
                 yield from ((example[0], reference) for reference in example[1:])
 
     def select(self, files: RecordFiles, splits: Sequence[str], size: int) -> Selection:
-        """Holds out `size` examples for each split. Pairs that share their sentences leave."""
+        """Holds out `size` examples for each split. No training pair shares their sentences."""
         sample, counter = list[Example](), itertools.count()
         counted = (example for example, _ in zip(files, counter, strict=False))
         pairs = sampled(with_progress(self.for_training(counted), "Reading pairs"), sample)
