@@ -67,10 +67,8 @@ def _date(rng: random.Random) -> Phrase:
 
 
 def _amount(rng: random.Random) -> Phrase:
-    value, currency = rng.randrange(100, 10_000) / 100, rng.choice(CURRENCIES)
-    return lambda locale: numbers.format_currency(
-        value, currency, locale=locale, format_type="name"
-    )
+    value, code = rng.randrange(100, 10_000) / 100, rng.choice(CURRENCIES)
+    return lambda locale: numbers.format_currency(value, code, locale=locale, format_type="name")
 
 
 def _quantity(rng: random.Random) -> Phrase:
