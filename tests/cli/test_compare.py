@@ -106,6 +106,7 @@ def test_scores_that_do_not_compare_are_refused_before_any_is_taken(command, run
         (["nowhere"], "does not exist"),
         (["{run}@7"], "100, 200, 300"),
         (["{run}", "--plot", "thesis.tex"], ".png"),
+        (["{run}", "--plot", "{run}/absent/curves.png"], "There is no folder"),
         (["{run}", "--config.decode.beam_size=0"], "decode.beam_size"),
     ],
 )
