@@ -16,8 +16,8 @@ from transformer.data.corpora.named import corpus_of
 from transformer.data.prepared import prepare_data
 from transformer.data.records.kinds import Records
 from transformer.errors import UserError
-from transformer.tasks import reading
 from transformer.tasks.classification import data as classification
+from transformer.tasks.evaluator import read_scored
 from transformer.tasks.language_model import data as language_model
 from transformer.tasks.predictor import Origin, Predictor
 from transformer.tasks.translation import data as translation
@@ -106,13 +106,13 @@ def test_a_trained_model_reads_its_dev_set_and_other_files_with_their_overlap(tm
     model = Predictor(
         config, data.assets, None, Origin(tmp_path, (), data.hashes), corpus=data.corpus
     )
-    dev, header = reading.read_scored(PREFERENCES, model, "dev", None)
+    dev, header = read_scored(PREFERENCES, model, "dev", None)
     assert (dev, header["data_hash"]) == (data.dev, data.hashes["dev"])
     other = write(tmp_path / "b.csv", [in_rows(data)[0], *dev[:3]])
-    assert reading.read_scored(PREFERENCES, model, "dev", other)[1]["train_overlap"] == 1 / 4
+    assert read_scored(PREFERENCES, model, "dev", other)[1]["train_overlap"] == 1 / 4
     config.data.dev_size = 7
     with pytest.raises(UserError, match="no longer the one"):
-        reading.read_scored(PREFERENCES, model, "dev", None)
+        read_scored(PREFERENCES, model, "dev", None)
 
 
 def test_a_nested_field_is_the_same_json_from_any_format(tmp_path):
@@ -169,7 +169,9 @@ def test_a_plugin_registers_a_corpus_for_any_task(tmp_path, monkeypatch, task, f
     transformer.register_corpus("mine", transformer.Corpus(files, **details))
     named = config_for(corpus="mine", dir=str(tmp_path))
     for config in named, own:
-        task.resolve(config)
+        splits.resolve(task.RECORDS, config.data)
+        if task is classification:
+            task.resolve(config)
     assert task.prepare(named).hashes == task.prepare(own).hashes
     assert not corpus_of(named.data).pinned
     with pytest.raises(UserError, match=r"needs records, so data\.corpus cannot be 'mine'"):

@@ -11,12 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from transformer.data.records import objects, tables
-from transformer.data.records.columns import Columns
-from transformer.data.records.formats import Reading, format_of, refuse_markup
+from transformer.data.records.columns import Columns, Example
+from transformer.data.records.files import Reading, is_json, one_line, read_lines, stream_lines
 from transformer.data.records.kinds import Records
-from transformer.data.records.lines import one_line, read_lines, stream_lines
 from transformer.data.records.locations import rereadable
-from transformer.data.records.tables import Example
 from transformer.errors import require
 from transformer.tasks.evaluator import settings_for, was_overridden
 from transformer.tasks.text_predictor import TextPredictor
@@ -45,7 +43,7 @@ def read_inputs(
     if not args.input:
         lines = stream_lines(sys.stdin.buffer, reading.encoding, "standard input")
         examples = _from_lines(lines, "standard input", reading, columns, sys.stdin.isatty())
-    elif format_of(path := rereadable(args.input), reading) == "text":
+    elif reading.format_of(path := rereadable(args.input)) == "text":
         examples = _from_lines(read_lines(path, reading.encoding), str(path), reading, columns)
     else:
         examples = tables.read_table(path, reading, columns).examples
@@ -55,14 +53,14 @@ def read_inputs(
 def read_any(args: argparse.Namespace) -> list[Any]:
     """Returns the input's lines, or its records if it is JSON Lines."""
     name = str(args.input or "standard input")
-    is_table = format_of(Path(name), Reading(strict=False)) not in ("text", "jsonl")
+    is_table = Reading(strict=False).format_of(Path(name)) not in ("text", "jsonl")
     require(not is_table, f"{name} is a table, and `predict` reads lines or JSON Lines.")
     encoding = args.encoding or "utf-8-sig"
     if args.input:
         lines = list(read_lines(args.input, encoding))
     else:
         lines = list(stream_lines(sys.stdin.buffer, encoding, name))
-    is_records = bool(lines) and objects.is_json(lines[0])
+    is_records = bool(lines) and is_json(lines[0])
     return [record for _, record in objects.json_lines(lines, name)] if is_records else lines
 
 
@@ -79,12 +77,11 @@ def _from_lines(
                 copy.writelines(line + "\n" for line in lines)
             yield from tables.read_table(path, Reading(), columns).examples
         return
-    if reading.format != "text" and objects.is_json(first):
+    if reading.format != "text" and is_json(first):
         items = objects.json_lines(lines, name)
-        yield from tables.from_records(items, columns, ahead=int(is_typed)).examples
+        yield from objects.from_records(items, columns, ahead=int(is_typed)).examples
         return
-    if not reading.format:
-        refuse_markup(first, name)
+    reading.refuse_markup(first, name)
     if columns.fewest == 1:
         yield from zip(lines)
         return

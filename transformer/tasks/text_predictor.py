@@ -12,8 +12,8 @@ from jaxtyping import Float
 
 from transformer.console import log
 from transformer.data import checks, plain_text
+from transformer.data.text.packing import Sentences
 from transformer.data.text.preparation import Preparation, apply_rules
-from transformer.data.text.tokens import Sentences
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.decoding.precision import for_decoding
 from transformer.metrics import perplexity
@@ -69,7 +69,7 @@ class TextPredictor(Predictor):
         """Says what a model cannot read of its input. Scored sets are held to a limit instead."""
         if getattr(self.vocabulary, "unknown_id", None) is None:
             return
-        if lost := checks.unknown_pieces(self.vocabulary, self.prepared(lines)):
+        if lost := self.vocabulary.unknown(self.prepared(lines)):
             named = ", ".join(repr(piece[:20]) for piece in list(dict.fromkeys(lost))[:10])
             log.warning(
                 f"The vocabulary lacks {len(lost):,} of the tokens in {where}, such as {named}. "

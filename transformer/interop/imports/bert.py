@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from transformer.errors import require
 from transformer.interop.imports.checkpoint import Checkpoint, Family, activation
 from transformer.interop.names import attention, linears, norm
-from transformer.tasks.classification.labels import labels_of
+from transformer.tasks.classification.data import labels_of
 
 LAYER, HEAD = "encoder.layer.{}", "cls.predictions"
 WORDS = "embeddings.word_embeddings.weight"

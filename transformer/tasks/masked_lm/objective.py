@@ -12,11 +12,10 @@ from jaxtyping import Array, Bool, Int
 from ml_collections import ConfigDict
 
 from transformer import ops
-from transformer.data.plain_text import RECORDS, windows
+from transformer.data.plain_text import RECORDS, Windows, windows
 from transformer.data.prepared import Data, prepare_data
 from transformer.data.rows import Answers, Packed
 from transformer.data.text.framing import FRAME
-from transformer.data.text.windows import Windows
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.models.config import model_config
 from transformer.models.encoder_only import MaskedLanguageModel
