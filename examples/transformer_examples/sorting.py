@@ -126,7 +126,7 @@ class SortingPredictor(Predictor):
     def predict(self, inputs: Iterable[str]) -> list[list[int]]:
         """Sorts lines such as "3 1 2"."""
         length, most = self.config.data.max_length, self.config.sorting.digits
-        lines, digits = [line.split() for line in inputs], set(map(str, range(1, most + 1)))
+        lines, digits = [str(line).split() for line in inputs], set(map(str, range(1, most + 1)))
         for number, words in enumerate(lines, 1):
             if len(words) > length or not digits.issuperset(words):
                 raise transformer.UserError(
@@ -162,7 +162,11 @@ transformer.register_task(
         predictor=SortingPredictor,
         evaluator=SortingEvaluator,
         stacks=("encoder",),
-        ignores=("data.train", "data.corpus", "train.label_smoothing", "train.rdrop"),
+        ignores=(
+            *("data.train", "data.corpus", "train.label_smoothing", "train.rdrop"),
+            *("model.tie_embeddings", "model.scale_embeddings", "model.embedding_norm"),
+            "model.output_bias",
+        ),
         next_command=lambda config: 'echo "3 1 2" | transformer predict {}',
     ),
 )

@@ -55,10 +55,8 @@ def _check_architecture(config: ConfigDict) -> None:
         model.d_model % 2 == 0 or not model.positions.startswith("sinusoidal"),
         f"Sinusoidal positions need an even model.d_model, not {model.d_model}.",
     )
-    require(
-        derived_sizes(config)["d_key"] % 2 == 0 or model.positions != "rotary",
-        "Rotary positions need an even model.d_key.",
-    )
+    is_even = derived_sizes(config)["d_key"] % 2 == 0
+    require(is_even or model.positions != "rotary", "Rotary positions need an even model.d_key.")
 
 
 def _check_together(config: ConfigDict) -> None:

@@ -20,6 +20,7 @@ from transformer.tasks.objective import Hyperparameters, Objective
 LONGEST = 1024  # An encoder reads so many tokens at once, unless its positions are learned.
 # The arguments of the model's `features`, the labels, and which of those are not padding.
 Supervised = tuple[tuple[Any, ...], Int[Array, "rows labels"], Bool[Array, "rows labels"]]
+Losses = Float[Array, "rows labels"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,7 +54,7 @@ class CrossEntropy(Objective):
         return self._losses(model, batch, rng).sum()
 
     @functools.partial(jax.jit, static_argnums=0)
-    def losses(self, params: Any, batch: Any) -> Float[Array, "rows labels"]:
+    def losses(self, params: Any, batch: Any) -> Losses:
         """Returns each prediction's loss, with no dropout and from logits that are not rounded."""
         with matmul_precision(self.model.config.dtype):
             return nn.apply(self._losses, self.model)({"params": params}, batch, None)
@@ -82,9 +83,7 @@ class CrossEntropy(Objective):
         """Returns the parameters that are used at each prediction, and not at each token."""
         return {}
 
-    def _losses(
-        self, model: Any, batch: Any, rng: ops.DropoutRng | None
-    ) -> Float[Array, "rows labels"]:
+    def _losses(self, model: Any, batch: Any, rng: ops.DropoutRng | None) -> Losses:
         inputs, labels, is_real = self.supervised(batch)
         if self.rdrop and rng is not None:
             # Each row stands twice, side by side, so that both copies fall on one device.

@@ -55,10 +55,8 @@ class Evaluator:
 
     def read(self) -> tuple[Any, dict[str, Any]]:
         """Returns the examples, and their "data_hash" with whatever else is known of them."""
-        if self.task.records:
-            return read_scored(
-                resolve_part(self.task.records), self.predictor, self.split, self.spec
-            )
+        if records := resolve_part(self.task.records):
+            return read_scored(records, self.predictor, self.split, self.spec)
         config, origin = self.predictor.config, self.predictor.origin
         require(
             self.split == "dev" and not self.spec,

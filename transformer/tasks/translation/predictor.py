@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from transformer.console import log, progress
 from transformer.data.records.files import in_chunks
@@ -15,15 +15,14 @@ from transformer.decoding.generate import generate
 from transformer.decoding.search import Request, Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import SEEDS_APART, Sampling, beam_search
+from transformer.display.attention import AttentionMaps
 from transformer.errors import TrainingFailed, UserError, require, stripped
 from transformer.models.transformer import Transformer
 from transformer.tasks import batching
 from transformer.tasks.cross_entropy import NextToken
 from transformer.tasks.text_predictor import TextPredictor
+from transformer.tasks.translation.attention import attention_heads
 from transformer.tasks.translation.hypotheses import Translation, best_joined, draws_joined
-
-if TYPE_CHECKING:
-    from transformer.display.attention import AttentionMaps
 
 MAX_CHARACTERS = 100_000  # In a line to translate, or in either side of a pair.
 MAX_INPUT = 1024  # Tokens in a sentence to translate.
@@ -121,11 +120,8 @@ class Translator(TextPredictor):
         sides = [[pair[side] for pair in pairs] for side in range(2)]
         return batching.log_probs(objective, self.params, sides)
 
-    def attention(self, source: str, target: str | None = None) -> "AttentionMaps":
+    def attention(self, source: str, target: str | None = None) -> AttentionMaps:
         """Returns every head's weights on the pair. The default target is the model's own."""
-        from transformer.display.attention import AttentionMaps
-        from transformer.tasks.translation.attention import attention_heads
-
         require(not self.others, "An ensemble has no heads of its own. Take one run at a time.")
         require(
             isinstance(self.model, Transformer),
