@@ -16,7 +16,8 @@ from transformer.data.tokenizers.vocabulary import count_symbols, train_subwords
 from transformer.errors import UserError
 from transformer.models.weights import count_parameters
 from transformer.tasks.language_model import TASK
-from transformer.tasks.language_model.objective import NextInText, build_model, prepare
+from transformer.tasks.language_model.data import prepare
+from transformer.tasks.language_model.objective import NextInText, build_model
 from transformer.tasks.language_model.predictor import detokenize
 from transformer.training.parameters import specs_of
 

@@ -1,4 +1,4 @@
-"""A language model's rows, the network that its config describes, and its objective."""
+"""The network that a language model's config describes, and its objective."""
 
 import dataclasses
 from typing import Any
@@ -8,17 +8,12 @@ from ml_collections import ConfigDict
 
 from transformer.baselines.bengio import Bengio
 from transformer.baselines.recurrent import RecurrentLanguageModel
-from transformer.data.plain_text import RECORDS, Window, windows
-from transformer.data.prepared import Data, prepare_data
+from transformer.data.plain_text import Window
 from transformer.data.rows import Packed
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.models.config import model_config
 from transformer.models.transformer import DecoderOnly
 from transformer.tasks.cross_entropy import NextToken
-
-
-def prepare(config: ConfigDict, vocabulary: Vocabulary | None = None) -> Data:
-    return prepare_data(RECORDS, config, vocabulary, lambda *args: (windows(*args), []))
 
 
 def build_model(config: ConfigDict, vocab_size: int) -> nn.Module:

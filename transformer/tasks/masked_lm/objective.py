@@ -1,4 +1,4 @@
-"""Rows of running text, and hiding their tokens anew at every step (Devlin et al., 2019, 3.1)."""
+"""Hiding tokens from an encoder, anew at every step (Devlin et al., 2019, section 3.1)."""
 
 import dataclasses
 import math
@@ -6,50 +6,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int
 from ml_collections import ConfigDict
 
 from transformer import ops
-from transformer.data.plain_text import RECORDS, Windows, windows
-from transformer.data.prepared import Data, prepare_data
 from transformer.data.rows import Answers, Packed
-from transformer.data.text.framing import FRAME
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.models.config import model_config
 from transformer.models.encoder_only import MaskedLanguageModel
 from transformer.ops.dropout import STRIDE, U32, hash32
 from transformer.tasks.cross_entropy import Answering
 from transformer.tasks.objective import Hyperparameters
-
-
-@dataclasses.dataclass(frozen=True)
-class Framed:
-    """`Rows` of running text, each between a start and an end token."""
-
-    windows: Windows
-    vocabulary: Vocabulary
-
-    def __len__(self) -> int:
-        return len(self.windows)
-
-    def take(self, indices: Int[np.ndarray, " rows"]) -> tuple[Packed]:
-        [window] = self.windows.take(indices)
-        tokens = np.pad(window.tokens, ((0, 0), (1, 1)))
-        last = window.segments.sum(1)[:, None] + 1
-        frame = [self.vocabulary.bos_id, self.vocabulary.eos_id]
-        positions = np.arange(tokens.shape[1])
-        tokens = np.select([positions == 0, positions == last], frame, tokens)
-        real = (positions <= last) & (last > 1)
-        return (Packed(*(np.where(real, x, 0).astype(np.int32) for x in (tokens, 1, positions))),)
-
-
-def prepare(config: ConfigDict, vocabulary: Vocabulary | None = None) -> Data:
-    def encode(config: ConfigDict, train: Any, vocabulary: Vocabulary) -> tuple[Framed, list[Any]]:
-        return Framed(windows(config, train, vocabulary, FRAME), vocabulary), []
-
-    return prepare_data(RECORDS, config, vocabulary, encode)
 
 
 def objective(config: ConfigDict, vocabulary: Vocabulary) -> "Masking":

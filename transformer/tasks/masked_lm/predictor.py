@@ -15,7 +15,8 @@ from transformer.errors import require
 from transformer.tasks.batching import by_row
 from transformer.tasks.cross_entropy import Answering, longest_text
 from transformer.tasks.evaluator import HostMap
-from transformer.tasks.masked_lm.objective import Framed, mask_id
+from transformer.tasks.masked_lm.data import Framed
+from transformer.tasks.masked_lm.objective import mask_id
 from transformer.tasks.text_predictor import RunningTextPredictor
 
 STAND_IN = "ǂǂǂ"  # A word for the blanks, which preparing the text leaves alone.
