@@ -22,7 +22,7 @@ from tests.support import (
 from transformer import devices, runtime
 from transformer.cards import peak_flops
 from transformer.data.text.packing import PackedRows, pad
-from transformer.decoding import scheduler
+from transformer.decoding import generate
 from transformer.tasks import batching
 from transformer.tasks.cross_entropy import NextToken
 from transformer.training import memory
@@ -116,11 +116,11 @@ def test_a_small_card_takes_smaller_micro_batches_to_the_same_result(tmp_path, m
 
 def test_a_search_on_a_full_card_takes_fewer_sentences_at_once(translator, dev_pairs, monkeypatch):
     sources, sizes = [source for source, _ in dev_pairs[:12]], set()
-    expected, run = translator.translate(sources), scheduler.ContinuousBatch.run
+    expected, run = translator.translate(sources), generate.ContinuousBatch.run
     full = devices.Device("gpu", "a full card", 8.0, memory=10**10, in_use=10**10 - 2_000_000)
-    monkeypatch.setattr(scheduler, "current_device", lambda: full)
+    monkeypatch.setattr(generate, "current_device", lambda: full)
     monkeypatch.setattr(
-        scheduler.ContinuousBatch, "run", lambda x, *a: sizes.add(x.rows) or run(x, *a)
+        generate.ContinuousBatch, "run", lambda x, *a: sizes.add(x.rows) or run(x, *a)
     )
     assert translator.translate(sources) == expected
     assert max(sizes) <= 4

@@ -10,9 +10,9 @@ import pytest
 
 import transformer
 from tests.support import contents, small_config, small_flags, spawn
-from transformer import host_memory, limits
+from transformer import limits, machine
 from transformer.config import default_config, flatten, validate, with_changes
-from transformer.decoding import scheduler
+from transformer.decoding import generate
 from transformer.decoding.strategies import Sampling
 from transformer.errors import TrainingFailed, UserError
 from transformer.models.weights import count_parameters
@@ -111,8 +111,8 @@ def test_a_search_from_python_has_the_same_limits(translator, options):
 
 
 def test_a_search_beyond_the_memory_is_refused_before_any_line_is_searched(translator, monkeypatch):
-    monkeypatch.setattr(scheduler, "host_memory", lambda: 10**9)
-    monkeypatch.setattr(scheduler.ContinuousBatch, "run", lambda *_: pytest.fail("A search began."))
+    monkeypatch.setattr(generate, "host_memory", lambda: 10**9)
+    monkeypatch.setattr(generate.ContinuousBatch, "run", lambda *_: pytest.fail("A search began."))
     with pytest.raises(UserError, match=r"Out of memory.*500 beams.*1\.0 GB.*--beam-size"):
         translator.translate([SENTENCE, "de " * 300], beam_size=500)
 
@@ -208,9 +208,9 @@ def test_the_memory_is_that_of_the_tightest_control_group(
     (tmp_path / folder / "job" / name).write_text("12345\n")
     (tmp_path / folder / "job" / "step" / name).write_text(f"{no_limit}\n")
     (tmp_path / "membership").write_text(membership)
-    monkeypatch.setattr(host_memory, "CGROUPS", tmp_path)
-    monkeypatch.setattr(host_memory, "MEMBERSHIPS", tmp_path / "membership")
-    assert host_memory.host_memory() == 12_345 + host_memory.psutil.swap_memory().total
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "MEMBERSHIPS", tmp_path / "membership")
+    assert machine.host_memory() == 12_345 + machine.psutil.swap_memory().total
 
 
 @pytest.mark.slow

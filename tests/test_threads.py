@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jax
 
-from transformer.threads import with_jax_context
+from transformer.devices import with_jax_context
 
 
 def test_a_worker_has_the_callers_precision_and_then_its_own():

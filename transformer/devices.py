@@ -7,11 +7,14 @@ Under a mesh that is the mesh's device, which may be described and not present, 
 import contextlib
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 
 from transformer.cards import CARDS
+
+T = TypeVar("T")
+SETTINGS: tuple[Any, ...] = jax.default_matmul_precision, jax.default_device, jax.debug_nans
 
 
 class Device(NamedTuple):
@@ -82,6 +85,19 @@ def matmul_precision(dtype: str) -> contextlib.AbstractContextManager[Any]:
     if dtype == "float32" and jax.default_matmul_precision.value is None:
         return jax.default_matmul_precision("highest")
     return contextlib.nullcontext()
+
+
+def with_jax_context(f: Callable[..., T]) -> Callable[..., T]:
+    """Wraps f so that another thread runs it under the caller's JAX settings, such as a device."""
+    values = [setting.value for setting in SETTINGS]
+
+    def call(*args: Any) -> T:
+        with contextlib.ExitStack() as held:
+            for setting, value in zip(SETTINGS, values, strict=True):
+                held.enter_context(setting(value))
+            return f(*args)
+
+    return call
 
 
 def _present(device: Any) -> Device:

@@ -26,6 +26,12 @@ def require(condition: bool, message: str) -> None:
         raise UserError(message)
 
 
+def require_memory(work: str, needed: int, room: int, remedy: str) -> None:
+    if needed > room:
+        sizes = f"at least {needed / 1e9:,.1f} GB, and there are {room / 1e9:,.1f} GB"
+        raise TrainingFailed(f"Out of memory. {work} needs {sizes}. {remedy}")
+
+
 def stripped(text: object, what: str) -> str:
     """Returns text without the white space around it. Refuses anything else, such as a NaN."""
     if not isinstance(text, str):

@@ -6,8 +6,7 @@ import pytest
 
 from tests.models.test_transformer import VARIANTS
 from tests.support import BOS, EOS, PAD, random_model, sentences
-from transformer.decoding import scheduler
-from transformer.decoding.generate import generate
+from transformer.decoding.generate import CPU, generate
 from transformer.decoding.search import Request, Search
 from transformer.decoding.stepper import Stepper
 from transformer.decoding.strategies import Sampling, beam_search, top_k
@@ -60,7 +59,7 @@ def test_an_output_longer_than_expected_is_searched_to_its_limit():
 
 
 def test_batches_side_by_side_find_what_one_sentence_at_a_time_does(monkeypatch):
-    monkeypatch.setattr(scheduler, "CPU", scheduler.CPU._replace(threads=3, beams=8))
+    monkeypatch.setattr("transformer.decoding.generate.CPU", CPU._replace(threads=3, beams=8))
     model, params = random_model(layers=1)
     requests = [Request(source, len(source) + 5) for source in sentences([*range(2, 12)] * 2)]
     a, b = (search(model, params, requests, beam_search(2), 3.0, size) for size in (None, 1))

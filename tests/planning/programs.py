@@ -8,10 +8,9 @@ from jax.sharding import AbstractDevice, AbstractMesh, NamedSharding, PartitionS
 from tests.support import BOS, EOS, PAD, dotted
 from transformer.config import load_config, with_changes
 from transformer.decoding.continuous_batch import as_arrays
-from transformer.decoding.precision import for_decoding
-from transformer.decoding.scheduler import Scheduler
+from transformer.decoding.generate import Scheduler
 from transformer.decoding.search import Request, Search
-from transformer.decoding.stepper import Stepper
+from transformer.decoding.stepper import Stepper, for_decoding
 from transformer.decoding.strategies import beam_search
 from transformer.devices import lowering_platforms
 from transformer.planning.plan import setup_for

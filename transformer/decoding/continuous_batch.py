@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from transformer.data.text.packing import pad
-from transformer.decoding.search import Ended, Request, Search, SearchState
+from transformer.decoding.search import Request, Search, SearchState
 from transformer.errors import TrainingFailed
 from transformer.limits import INT32
 
@@ -27,7 +27,7 @@ class Hypothesis(NamedTuple):
     score: float  # This is `log_prob` under the length penalty.
 
 
-Outcomes = dict[int, list[Hypothesis] | None]  # A request that needs more steps has None.
+Outcomes = list[tuple[int, list[Hypothesis] | None]]  # A request that needs more steps has None.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,9 +40,8 @@ class ContinuousBatch:
     steps: int  # The cache has room for so many steps.
     prompt_steps: int  # So many of those are kept for the prompts.
 
-    def run(self, requests: Mapping[int, Request]) -> Iterator[Outcomes]:
-        """Takes the requests in order, and yields their outcomes a few at a time."""
-        waiting = list(requests)
+    def run(self, requests: Sequence[Request], waiting: list[int]) -> Iterator[Outcomes]:
+        """Takes the requests with these indices in order, and yields outcomes a few at a time."""
         in_row = np.full(self.rows, -1)  # A free row has -1, and any other its request.
         state = None
         clock = np.int32(0)
@@ -56,14 +55,13 @@ class ContinuousBatch:
             state, clock = self.search.advance(
                 self.params, state, clock, self.prompt_steps, wanted, INT32
             )
-            ended, solved, length, clock = jax.device_get(
-                (state.ended, state.solved, state.length, clock)
-            )
+            needed = clock, state.solved, state.length, *state.ended, state.scores
+            clock, solved, length, *ended = jax.device_get(needed)
             idle = np.flatnonzero((in_row >= 0) & (solved | (length == self.steps))).tolist()
-            yield {
-                i: self._hypotheses(ended, row, requests[i].limit) if solved[row] else None
+            yield [
+                (i, self._hypotheses(ended, row, requests[i].limit) if solved[row] else None)
                 for row, i in zip(idle, in_row[idle].tolist(), strict=True)
-            }
+            ]
             in_row[idle] = -1
 
     def stream(self, request: Request) -> Iterator[int]:
@@ -75,19 +73,19 @@ class ContinuousBatch:
                 self.params, state, np.int32(given), self.prompt_steps, 1, given + STREAMED
             )
             solved, length = np.asarray(state.solved).item(), np.asarray(state.length).item()
-            if solved and not np.isfinite(state.ended.scores).all():
+            if solved and not np.isfinite(state.scores).all():
                 raise TrainingFailed(DIVERGED)
-            yield from np.asarray(state.beams.written.tokens)[0, 0, given:length].tolist()
+            yield from np.asarray(state.beams.tokens)[0, 0, given:length].tolist()
             given = length
 
     def _begin(self, requests: Sequence[Request]) -> SearchState:
         arrays = as_arrays(requests, self.intake, self.width)
         return self.search.begin(self.params, arrays, self.steps)
 
-    def _hypotheses(self, ended: Ended, row: int, limit: int) -> list[Hypothesis]:
+    def _hypotheses(self, ended: list[np.ndarray], row: int, limit: int) -> list[Hypothesis]:
         stop_ids = self.search.stepper.stop_ids
         hypotheses = []
-        columns = (x[row].tolist() for x in jax.tree.leaves(ended))
+        columns = (x[row].tolist() for x in ended)
         for tokens, token_log_probs, log_prob, score in zip(*columns, strict=True):
             if score > -np.inf:
                 end = next((n for n, t in enumerate(tokens[:limit], 1) if t in stop_ids), limit)

@@ -32,42 +32,31 @@ class Request(NamedTuple):
 
 
 class Written(NamedTuple):
+    """Several hypotheses of each request."""
+
     tokens: Int[Array, "batch hypotheses steps"]
-    log_probs: Float[Array, "batch hypotheses steps"]
-
-
-class Ended(NamedTuple):
-    """The best complete hypotheses so far, in order. An empty one scores -inf."""
-
-    written: Written
-    log_probs: Float[Array, "batch results"]
-    scores: Float[Array, "batch results"]
-
-
-class Beams(NamedTuple):
-    """The hypotheses that are still growing."""
-
-    written: Written
-    log_probs: Float[Array, "batch beams"]
-    last: Int[Array, "batch beams"]
-    parents: Int[Array, "batch beams"]
-    ancestors: Bool[Array, "batch beams slots"]
+    token_log_probs: Float[Array, "batch hypotheses steps"]
+    log_probs: Float[Array, "batch hypotheses"]
 
 
 class SearchState(NamedTuple):
     """A search in progress. Every array has one row a request."""
 
     caches: list[Any]
-    beams: Beams
-    ended: Ended
     requests: Request
+    beams: Written  # These are still growing.
+    last: Int[Array, "batch beams"]
+    parents: Int[Array, "batch beams"]
+    ancestors: Bool[Array, "batch beams slots"]
+    ended: Written  # These are the best complete hypotheses so far, in order.
+    scores: Float[Array, "batch results"]  # An empty place among those scores -inf.
     first_position: Int[Array, " batch"]
     length: Int[Array, " batch"]  # It counts the tokens written.
     solved: Bool[Array, " batch"]  # No beam can any longer change the results.
 
     @property
     def steps(self) -> int:
-        return self.beams.written.tokens.shape[-1]
+        return self.beams.tokens.shape[-1]
 
     @property
     def idle(self) -> Bool[Array, " batch"]:
@@ -100,15 +89,13 @@ class Search:
         nothing = jnp.full((rows, self.strategy.results), -jnp.inf, jnp.float32)
         return SearchState(
             caches,
-            Beams(
-                written=_unwritten(rows, beams, steps),
-                log_probs=jnp.tile(self.strategy.initial_log_probs(), (rows, 1)).astype("float32"),
-                last=jnp.tile(first[:, None], beams),
-                parents=step.parents,
-                ancestors=jnp.tile(jnp.arange(steps * beams) < position[:, None, None], (beams, 1)),
-            ),
-            Ended(_unwritten(*nothing.shape, steps), nothing, nothing),
             requests._replace(tokens=None),
+            beams=_unwritten(jnp.tile(self.strategy.initial_log_probs(), (rows, 1)), steps),
+            last=jnp.tile(first[:, None], beams),
+            parents=step.parents,
+            ancestors=jnp.tile(jnp.arange(steps * beams) < position[:, None, None], (beams, 1)),
+            ended=_unwritten(nothing, steps),
+            scores=nothing,
             first_position=position,
             length=jnp.zeros(rows, int),
             solved=requests.limit == 0,
@@ -141,7 +128,7 @@ class Search:
         )
 
     def _step(self, params: Sequence[Any], state: SearchState, step: DecodeStep) -> SearchState:
-        log_probs, caches = self.stepper.step(params, state.caches, state.beams.last, step)
+        log_probs, caches = self.stepper.step(params, state.caches, state.last, step)
         at_limit = (state.length + 1 >= state.requests.limit)[:, None]
         allowed = self._allowed(jnp.arange(log_probs.shape[-1]), state.length[:, None], at_limit)
         log_probs = jnp.where(allowed[..., None, :], log_probs, -jnp.inf)
@@ -149,20 +136,19 @@ class Search:
         candidates = self.strategy.propose(state.beams.log_probs, log_probs, keys)
 
         ends = _is_among(candidates.tokens, self.stepper.stop_ids) | at_limit
-        ended = self._ended(state, candidates, ends)
-
+        ended, scores = self._ended(state, candidates, ends)
         going = jnp.where(ends, -jnp.inf, candidates.log_probs)
-        log_probs, best = lax.top_k(going, self.strategy.beams)
-        chosen = _pick(candidates, best)
-        ancestors = _pick(step.visible, chosen.parents)
+        chosen = _best(candidates._replace(log_probs=going), going, self.strategy.beams)[0]
         # A log-probability only falls, so a beam's best hope is to keep it to the limit.
-        solved = ~(self.score(log_probs, state.requests.limit).max(1) > ended.scores[:, -1])
+        solved = ~(self.score(chosen.log_probs, state.requests.limit).max(1) > scores[:, -1])
         return state._replace(
             caches=caches,
-            beams=Beams(
-                _extended(state, chosen), log_probs, chosen.tokens, chosen.parents, ancestors
-            ),
+            beams=_extended(state, chosen),
+            last=chosen.tokens,
+            parents=chosen.parents,
+            ancestors=_pick(step.visible, chosen.parents),
             ended=ended,
+            scores=scores,
             length=state.length + ~state.idle,
             solved=jnp.where(state.idle, state.solved, solved),
         )
@@ -175,39 +161,38 @@ class Search:
         stops = _is_among(ids, self.stepper.stop_ids)
         return jnp.where(stops, (length > 0) | at_limit, writable & ~at_limit)
 
-    def _ended(self, state: SearchState, candidates: Candidates, ends: Array) -> Ended:
+    def _ended(self, state: SearchState, found: Candidates, ends: Array) -> tuple[Written, Array]:
+        """Returns the best of the hypotheses that end now or have ended, and their scores."""
         ends &= ~state.idle[:, None] & (jnp.arange(ends.shape[1]) < self.strategy.beams)
-        scores = jnp.where(ends, self.score(candidates.log_probs, state.length + 1), -jnp.inf)
-        scores, best = lax.top_k(scores, self.strategy.results)
-        chosen = _pick(candidates, best)
-        new = Ended(_extended(state, chosen), chosen.log_probs, scores)
-        both = jax.tree.map(lambda *arrays: jnp.concatenate(arrays, 1), state.ended, new)
-        return _pick(both, lax.top_k(both.scores, self.strategy.results)[1])
+        scores = jnp.where(ends, self.score(found.log_probs, state.length + 1), -jnp.inf)
+        chosen, scores = _best(found, scores, self.strategy.results)
+        old, new = (state.ended, state.scores), (_extended(state, chosen), scores)
+        both, scores = jax.tree.map(lambda *arrays: jnp.concatenate(arrays, 1), old, new)
+        return _best(both, scores, self.strategy.results)
 
 
 def _extended(state: SearchState, chosen: Candidates) -> Written:
     """Returns what each candidate's parent has written, with the candidate's token after it."""
     is_next = jnp.arange(state.steps) == state.length[:, None, None]
-    return jax.tree.map(
-        lambda new, old: jnp.where(is_next, new[..., None], old),
-        Written(chosen.tokens, chosen.token_log_probs),
-        _pick(state.beams.written, chosen.parents),
-    )
+    before = _pick(state.beams, chosen.parents)
+    tokens = jnp.where(is_next, chosen.tokens[..., None], before.tokens)
+    gains = jnp.where(is_next, chosen.token_log_probs[..., None], before.token_log_probs)
+    return Written(tokens, gains, chosen.log_probs)
 
 
 def _decode_step(state: SearchState, clock: Array, ring_start: int) -> DecodeStep:
-    beams = state.beams.last.shape[1]
+    beams = state.last.shape[1]
     slots = jnp.arange(state.steps * beams)
     period = state.steps - ring_start
     slot = (ring_start + clock % period) * beams
     position = (state.first_position + state.length)[:, None]
     age = (ring_start + clock - slots // beams) % period
     return DecodeStep(
-        positions=jnp.broadcast_to(position, state.beams.last.shape),
+        positions=jnp.broadcast_to(position, state.last.shape),
         slot=slot,
-        visible=state.beams.ancestors | (slots == slot + jnp.arange(beams)[:, None]),
+        visible=state.ancestors | (slots == slot + jnp.arange(beams)[:, None]),
         slot_positions=jnp.where(slots < ring_start * beams, slots, position - age),
-        parents=state.beams.parents,
+        parents=state.parents,
     )
 
 
@@ -216,12 +201,18 @@ def _key(seeds: Array, number: Array) -> Array:
     return functools.reduce(jax.random.fold_in, [*seeds[1:], number], jax.random.key(seeds[0]))
 
 
-def _unwritten(*shape: int) -> Written:
-    return Written(jnp.zeros(shape, int), jnp.zeros(shape, jnp.float32))
+def _unwritten(log_probs: Float[Array, "batch hypotheses"], steps: int) -> Written:
+    blank = jnp.zeros((*log_probs.shape, steps), jnp.float32)
+    return Written(blank.astype(int), blank, log_probs.astype(jnp.float32))
 
 
 def _is_among(ids: Array, chosen: tuple[int, ...]) -> Array:
     return jnp.isin(ids, jnp.array(chosen, int))
+
+
+def _best(tree: Any, scores: Float[Array, "batch n"], k: int) -> tuple[Any, Array]:
+    scores, best = lax.top_k(scores, k)
+    return _pick(tree, best), scores
 
 
 def _pick(tree: Any, which: Int[Array, "batch n"]) -> Any:

@@ -1,6 +1,7 @@
 """The step function that a search drives: one model's, or an ensemble's."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -83,3 +84,13 @@ def _log_softmax(logits: Array) -> Array:
         return jax.nn.log_softmax(logits)
     blocks = logits.reshape(*logits.shape[:-1], -1, BLOCK)
     return logits - jax.nn.logsumexp(jax.nn.logsumexp(blocks, -1), -1, keepdims=True)
+
+
+def for_decoding(params: Any, dtype: str) -> Any:
+    """Casts the matrices to the type of the arithmetic, so that the loop need not at each step."""
+    return params if dtype == "float32" else _cast(params, dtype)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _cast(params: Any, dtype: str) -> Any:
+    return jax.tree.map(lambda x: x.astype(dtype) if x.ndim > 1 else x, params)

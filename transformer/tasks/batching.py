@@ -11,10 +11,9 @@ from transformer.console import progress
 from transformer.data.rows import Packed, Rows
 from transformer.data.text.packing import pack
 from transformer.decoding import shapes
-from transformer.devices import current_device
+from transformer.devices import current_device, with_jax_context
 from transformer.tasks.cross_entropy import NextToken
 from transformer.tasks.evaluator import HostMap
-from transformer.threads import with_jax_context
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from transformer.console import log
 from transformer.data import checks
 from transformer.data.text.preparation import Preparation, apply_rules
 from transformer.data.tokenizers.vocabulary import Vocabulary
-from transformer.decoding.precision import for_decoding
+from transformer.decoding.stepper import for_decoding
 from transformer.tasks.predictor import Predictor
 
 

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from transformer.config.derived import attention_layers, stack_depths
 from transformer.devices import current_device
 from transformer.errors import TrainingFailed
-from transformer.host_memory import host_memory
+from transformer.machine import host_memory
 from transformer.models.weights import count_parameters
 from transformer.training import failures
 from transformer.training.loader import batch_shape, batch_shards

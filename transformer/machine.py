@@ -1,6 +1,7 @@
-"""Finds the most memory that this process could have on its machine."""
+"""Finds the most memory and cores that this process could have on its machine."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,3 +36,8 @@ def _cgroup_limits() -> Iterator[int]:
         for level in group, *group.parents:
             with contextlib.suppress(OSError, ValueError):  # It is absent, or holds "max".
                 yield int((CGROUPS / controllers / level / name).read_text())
+
+
+def cores() -> int:
+    """Returns the number of cores that this process may use. A job may have only some of them."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
