@@ -19,7 +19,7 @@ from transformer.models.weights import count_parameters
 from transformer.planning.plan import setup_for
 from transformer.plugins import FIELDS
 from transformer.tasks import translation
-from transformer.training import capacity, loop, memory
+from transformer.training import loop, memory
 from transformer.training.mesh import make_mesh
 from transformer.training.resolve import resolved
 
@@ -56,7 +56,7 @@ def test_gpt_3_is_within_the_limits_and_counted_from_its_config():
     changes |= {"data.max_length": 2048, "train.batch_tokens": 1600 * 2048}
     changes |= {"task": "language_model", "data.corpus": "ptb", "data.vocab_size": 50_257}
     config = resolved(with_changes(default_config(), changes))
-    assert capacity.least_parameters(config) == 96 * 12 * 12_288**2
+    assert memory.least_parameters(config) == 96 * 12 * 12_288**2
 
 
 def test_a_released_run_opens_whatever_its_sizes(run_copy):
@@ -133,7 +133,7 @@ def test_a_search_beyond_the_memory_is_refused_before_any_line_is_searched(trans
 def test_a_run_beyond_the_memory_is_refused_before_its_corpus_is_read(
     tmp_path, monkeypatch, no_corpus, changes, remedy
 ):
-    monkeypatch.setattr(capacity, "host_memory", lambda: 6 * 10**9)
+    monkeypatch.setattr(memory, "host_memory", lambda: 6 * 10**9)
     with pytest.raises(TrainingFailed, match=rf"Out of memory.*there are 6\.0 GB.*{remedy}"):
         transformer.train_and_evaluate(small_config(**changes), tmp_path / "run")
     assert not (tmp_path / "run").exists()
@@ -141,7 +141,7 @@ def test_a_run_beyond_the_memory_is_refused_before_its_corpus_is_read(
 
 def test_the_vocabulary_counts_once_it_is_known(tmp_path, monkeypatch):
     """The layers have 5,120 weights, and the 512 embeddings 8,192 more."""
-    monkeypatch.setattr(capacity, "host_memory", lambda: 16 * 10_000)
+    monkeypatch.setattr(memory, "host_memory", lambda: 16 * 10_000)
     with pytest.raises(TrainingFailed, match=r"a model of 13,\d\d\d parameters"):
         transformer.train_and_evaluate(small_config(train__batch_tokens=64), tmp_path / "run")
     assert not (tmp_path / "run").exists()
@@ -150,12 +150,12 @@ def test_the_vocabulary_counts_once_it_is_known(tmp_path, monkeypatch):
 def test_the_compiled_step_has_the_last_word_and_a_finished_run_needs_no_room(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(capacity, "host_memory", lambda: 10**6)  # The logits alone take more.
+    monkeypatch.setattr(memory, "host_memory", lambda: 10**6)  # The logits alone take more.
     with pytest.raises(TrainingFailed, match=r"A training step.*micro_batch_tokens \(now 2,048\)"):
         transformer.train_and_evaluate(small_config(), tmp_path)
-    monkeypatch.setattr(capacity, "host_memory", lambda: 10**7)
+    monkeypatch.setattr(memory, "host_memory", lambda: 10**7)
     assert transformer.train_and_evaluate(small_config(), tmp_path)["step"] == 6
-    monkeypatch.setattr(capacity, "host_memory", lambda: 0)
+    monkeypatch.setattr(memory, "host_memory", lambda: 0)
     before = contents(tmp_path)
     transformer.train_and_evaluate(small_config(), tmp_path)
     assert contents(tmp_path) == before
@@ -175,11 +175,11 @@ MODELS = {
 def test_the_bounds_are_below_the_real_shapes_on_a_sharded_mesh(changes):
     config = small_config(mesh__fsdp=4, mesh__tensor=2, model__d_model=64, **changes)
     setup = setup_for(config, "h100x8")
-    trainer, least = setup.trainer, capacity.least_parameters(setup.config)
+    trainer, least = setup.trainer, memory.least_parameters(setup.config)
     tables = [a for a in jax.tree.leaves(trainer.specs) if "vocabulary" in a.names]
     parameters = count_parameters(trainer.specs)
     assert least <= parameters - count_parameters(tables) < 1.15 * least
-    state = capacity.least_state_bytes(setup.config, trainer.mesh, parameters, parameters)
+    state = memory.least_state_bytes(setup.config, trainer.mesh, parameters, parameters)
     assert state <= memory.shard_bytes(trainer.abstract_state)
 
 
@@ -190,7 +190,7 @@ def test_the_bound_on_activations_is_below_xlas_figure(changes):
     setup = setup_for(small_config(train__micro_batch_tokens=2048, **sizes, **changes), "t4")
     mesh = make_mesh(setup.config.mesh)
     real = setup.lower_step(mesh).compile().memory_analysis().temp_size_in_bytes
-    assert 0 < capacity.least_activation_bytes(setup.config, mesh, on_cpu=True) <= real
+    assert 0 < memory.least_activation_bytes(setup.config, mesh, on_cpu=True) <= real
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 import transformer
 from tests.support import assert_trees_close, contents, small_config, small_flags
 from transformer import paths
-from transformer.runs import arrays
+from transformer.runs import weights
 
 URL = "gs://bucket/run"
 TRAIN = "train", *small_flags()
@@ -59,7 +59,7 @@ def test_a_run_in_an_oddly_named_folder_resumes_and_loads(tmp_path, name):
 
 
 def test_a_checkpoint_that_orbax_left_unmerged_is_never_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "plainly_named", contextlib.nullcontext)
+    monkeypatch.setattr(weights, "plainly_named", contextlib.nullcontext)
     with pytest.raises(transformer.UserError, match="incomplete"):
         transformer.train_and_evaluate(small_config(), tmp_path / "[a]")
     assert not (tmp_path / "[a]" / "checkpoints" / "3").exists()
@@ -68,8 +68,8 @@ def test_a_checkpoint_that_orbax_left_unmerged_is_never_kept(tmp_path, monkeypat
 def test_an_unmerged_checkpoint_of_an_earlier_release_loads_and_resumes(tmp_path):
     lost, plain = tmp_path / "[a]", tmp_path / "plain"
     with pytest.MonkeyPatch.context() as as_released:
-        as_released.setattr(arrays, "plainly_named", contextlib.nullcontext)
-        as_released.setattr(arrays, "require", lambda *_: None)
+        as_released.setattr(weights, "plainly_named", contextlib.nullcontext)
+        as_released.setattr(weights, "require", lambda *_: None)
         transformer.train_and_evaluate(small_config(train__steps=3), lost)
     assert not list(lost.glob("checkpoints/*/*/manifest.ocdbt"))
     transformer.train_and_evaluate(small_config(), plain)

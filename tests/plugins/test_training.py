@@ -13,7 +13,7 @@ from transformer.data.rows import rows_of_step
 from transformer.errors import Interrupted
 from transformer.planning.plan import plan
 from transformer.plugins import TASKS
-from transformer.runs.arrays import restore_to_host
+from transformer.runs.weights import restore
 from transformer.sweeps import grid, seeds
 from transformer.sweeps.running import run_sweep
 from transformer.training.parameters import initial_params
@@ -57,7 +57,7 @@ def test_what_was_sown_before_a_stop_is_in_the_next_log(line_config, tmp_path):
         transformer.train_and_evaluate(
             line_config(), "run", lambda _: signal.raise_signal(signal.SIGTERM)
         )
-    arrays = restore_to_host(tmp_path / "run" / "checkpoints" / "3" / "training")
+    arrays = restore(tmp_path / "run" / "checkpoints" / "3" / "training")
     assert "sums-loss" in arrays and not [name for name in arrays if "size" in name]
     transformer.train_and_evaluate(line_config(), "run")
     assert metrics_without_timings(tmp_path / "run") == metrics_without_timings(tmp_path / "whole")
@@ -67,7 +67,7 @@ def test_frozen_weights_stay_and_have_no_moments(line_config, tmp_path):
     config = line_config({"train.freeze": "second"})
     transformer.train_and_evaluate(config, "run")
     assert_trees_close(transformer.load("run").params, by_hand(config, ["second"])[0], atol=1e-5)
-    names = " ".join(restore_to_host(tmp_path / "run" / "checkpoints" / "6" / "training"))
+    names = " ".join(restore(tmp_path / "run" / "checkpoints" / "6" / "training"))
     assert "first" in names and "second" not in names
 
 

@@ -10,7 +10,7 @@ import pytest
 from tests.support import devices, free_port, small_config, small_flags, spawn
 from transformer.errors import UserError
 from transformer.training import clusters
-from transformer.training.coordination import fail_together
+from transformer.training.hosts import fail_together
 from transformer.training.mesh import make_mesh
 
 EIGHT = "0,1,2,3,4,5,6,7"

@@ -60,7 +60,7 @@ FAULTS = {
         "jax.config.update('jax_num_cpu_devices', 2)",
         "from 1 to 2 devices each",
     ),
-    "the second host cannot save": (1, "arrays._check_room = full", "The disk is full"),
+    "the second host cannot save": (1, "weights._check_room = full", "The disk is full"),
     "the second host's GPU does not start": (
         1,
         "runtime._has_cuda_and_no_choice = runtime._has_nvidia_gpu = lambda: True",
@@ -76,7 +76,7 @@ import signal, sys, time, filelock, jax
 from transformer import runtime
 from transformer.cli.main import main
 from transformer.tasks.translation import data as pairs
-from transformer.runs import arrays
+from transformer.runs import weights
 from transformer.runs.metrics import MetricsLog
 def full(*_): raise OSError(28, "No space left on device")
 workdir = sys.argv[-1]

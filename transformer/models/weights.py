@@ -1,4 +1,4 @@
-"""Declaring a parameter: its role, its axes by name and size, and how it starts.
+"""Parameters: declaring each one's role, axes and first value, and stacking those of layers.
 
 The role decides weight decay, Muon and the count of operations. The axes' names decide how
 `training.mesh` shards it.
@@ -6,6 +6,7 @@ The role decides weight decay, Muon and the count of operations. The axes' names
 
 import dataclasses
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import jax
@@ -100,3 +101,31 @@ def _declare(
     spec = ParameterSpec(role, tuple(axes), tuple(axes.values()), *options)
     boxed: Any = lambda key: Declared(init(key, spec.shape), spec.names, spec=spec)  # noqa: E731
     return module.param(name, boxed)
+
+
+def stack_layers(tree: Any, stack: Callable[[Sequence[Any]], Any], kinds: Any = None) -> Any:
+    """Replaces each run of "layer_0", "layer_1", ... that are all alike with "layers".
+
+    Training and checkpoints hold them so, and the optimiser runs a few large operations instead of
+    hundreds. Layers are alike where their parts of `kinds`, by default the shapes, are equal.
+    """
+    if not isinstance(tree, dict):
+        return tree
+    kinds = jax.tree.map(lambda x: x.shape, tree) if kinds is None else kinds
+    names = [name for i in range(len(tree)) if (name := f"layer_{i}") in tree]
+    are_numbered = names == [f"layer_{i}" for i in range(len(names))]
+    if not are_numbered or any(kinds[name] != kinds[names[0]] for name in names):
+        names = []
+    rest = {key: stack_layers(x, stack, kinds[key]) for key, x in tree.items() if key not in names}
+    layers = [tree[name] for name in names]
+    return rest | ({"layers": jax.tree.map(lambda *xs: stack(xs), *layers)} if layers else {})
+
+
+def unstack_layers(tree: Any, unstack: Callable[[Any], Sequence[Any]]) -> Any:
+    """Returns the parameters as the modules take them, with each layer apart."""
+    if not isinstance(tree, dict):
+        return tree
+    rest = {name: unstack_layers(x, unstack) for name, x in tree.items() if name != "layers"}
+    leaves, structure = jax.tree.flatten(tree.get("layers"))
+    layers = enumerate(zip(*map(unstack, leaves), strict=True))
+    return rest | {f"layer_{i}": jax.tree.unflatten(structure, layer) for i, layer in layers}

@@ -9,6 +9,11 @@ from transformer.ops.attention import (
     project,
 )
 from transformer.ops.dropout import DropoutRng, dropout, fold_in, rng_for
-from transformer.ops.feed_forward import ACTIVATIONS, fused_feed_forward, linear
 from transformer.ops.loss import OutputLayer, cross_entropy, logits, rdrop_loss
-from transformer.ops.residual import add_norm, normalize
+from transformer.ops.position_wise import (
+    ACTIVATIONS,
+    add_norm,
+    fused_feed_forward,
+    linear,
+    normalize,
+)

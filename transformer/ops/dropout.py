@@ -3,7 +3,6 @@
 No mask is stored, and shards and micro-batches draw the mask that the whole batch would.
 """
 
-import functools
 import math
 import zlib
 from typing import NamedTuple
@@ -77,11 +76,7 @@ def _masked(x: Array, seed: Array, rate: float) -> Array:
     return drop(x, lax.iota(U32, x.size).reshape(x.shape), seed, rate)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _dropout(x: Array, seed: Array, rate: float) -> Array:
-    return _masked(x, seed, rate)
-
-
+_dropout = jax.custom_vjp(_masked, nondiff_argnums=(2,))
 _dropout.defvjp(
     lambda x, seed, rate: (_masked(x, seed, rate), seed),
     # The barrier stops XLA from noticing that it has hashed this before, and storing the mask.

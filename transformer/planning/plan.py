@@ -14,7 +14,7 @@ from transformer.planning.described import Hardware
 from transformer.planning.remedies import changed_fields, find_remedy
 from transformer.planning.setup import Setup
 from transformer.runtime import has_cuda_plugin
-from transformer.training.loader import batch_shape, batch_shards
+from transformer.training.mesh import batch_shape, batch_shards
 from transformer.training.resolve import resolved
 
 MOST_LAYERS = 256  # Each is traced and compiled, so more would take many minutes.

@@ -16,8 +16,7 @@ from transformer.planning.described import Hardware, compiled_bytes
 from transformer.plugins import TASKS
 from transformer.tasks.objective import Fitted
 from transformer.training import memory, warm_start
-from transformer.training.loader import abstract_batch
-from transformer.training.mesh import AnyMesh
+from transformer.training.mesh import AnyMesh, abstract_batch
 from transformer.training.optimizer import OptimizerSpec, hyperparameters
 from transformer.training.step import Trainer
 

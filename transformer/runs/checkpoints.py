@@ -7,6 +7,7 @@
 A checkpoint is written as STEP.partial and renamed when whole.
 """
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -34,8 +35,8 @@ class Notes(NamedTuple):
     """What a checkpoint says about itself."""
 
     signature: dict[str, Any]  # What the weights mean: see `folder.weights_signature`.
-    signed_score: float | None = None  # On dev, negated where lower is better. None: not scored.
-    scheduled: bool = True  # False: saved only as the best so far, or on being stopped.
+    signed_score: float | None = None  # The dev score, if any, is negated where lower is better.
+    scheduled: bool = True  # Otherwise it was saved as the best so far, or on being stopped.
     sown: Mapping[str, list[float]] = {}  # The sums of what was sown since the last log.
 
 
@@ -135,19 +136,15 @@ class Checkpoints:
     def _readable(self) -> dict[int, Notes]:
         readable = {}
         for step in self.steps():
-            try:
+            with contextlib.suppress(Damaged):
                 readable[step] = self.notes(step)
-            except Damaged:
-                continue
         return readable
 
     def _manifest(self, step: int) -> dict[str, Any]:
-        try:
+        with contextlib.suppress(FileNotFoundError, ValueError, KeyError):
             manifest = json.loads((self.folder(step) / MANIFEST).read_bytes())
             if manifest.pop("checksum") == _digest(manifest):
                 return manifest
-        except (FileNotFoundError, ValueError, KeyError):
-            pass
         raise self._damaged(step, MANIFEST)
 
     def _damaged(self, step: int, name: str) -> Damaged:
@@ -172,11 +169,9 @@ def _digest(manifest: dict[str, Any]) -> int:
 
 
 def _checksum(path: Path) -> int | None:
-    try:
-        with path.open("rb") as file:
-            checksum = 0
-            while block := file.read(1 << 22):
-                checksum = zlib.crc32(block, checksum)
-            return checksum
-    except FileNotFoundError:
-        return None
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        checksum = 0
+        while block := file.read(1 << 22):
+            checksum = zlib.crc32(block, checksum)
+        return checksum
+    return None

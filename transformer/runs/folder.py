@@ -1,13 +1,17 @@
 """A run folder: what it says about itself, and whether a config may go on in it."""
 
-import contextlib
 import dataclasses
 import io
-from collections.abc import Iterator, Mapping
+import platform
+import shutil
+import subprocess
+from collections.abc import Mapping
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import filelock
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -21,12 +25,13 @@ from transformer.errors import RunBusy, UserError, require
 from transformer.paths import local_path
 from transformer.runs import migration
 from transformer.runs.checkpoints import MANIFEST, Checkpoints
-from transformer.runs.provenance import provenance
 
 FORMAT_VERSION = 2
 SEEN = "training_hashes.npy"
 LOCK = ".lock"
 ENDLESS = "inverse_sqrt", "constant"  # The schedules that do not depend on the last step.
+PACKAGES = ("transformer", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "sentencepiece")
+SOURCE = Path(__file__).parents[2]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,9 +60,7 @@ class RunFolder:
         record = files.read_json(self.path / "run.json")
         version = record.get("format_version") if isinstance(record, dict) else None
         if not isinstance(version, int):
-            raise UserError(
-                f"{self.path} holds a run.json from something else. Use another folder."
-            )
+            raise UserError(f"{self.path} holds another program's run.json. Use another folder.")
         require(
             version <= FORMAT_VERSION,
             f"{self.path} has format version {version}, and this release reads up to "
@@ -105,10 +108,11 @@ class RunFolder:
     def check(self, config: ConfigDict, hashes: Mapping[str, str] | None = None) -> None:
         """Raises unless training on this config and data may start or resume here."""
         if not (self.path / "run.json").exists():
-            return self._check_empty()
+            self._check_empty()
+            return
         record = self.record()
         if not self.is_used():
-            return None
+            return
         before = self.config()
         changes = [
             f"{name} was {old!r} and is now {new!r}"
@@ -125,22 +129,23 @@ class RunFolder:
             f"{self.path} holds another run: {'; '.join(changes)}. Nothing was overwritten. "
             "To start this one, give it a new --workdir.",
         )
-        return self._check_steps(before, config)
+        old, new, schedule = before.train.steps, config.train.steps, config.optimizer.schedule
+        require(
+            new == old or schedule in ENDLESS,
+            f"train.steps was {old:,} and is now {new:,}, but the {schedule} schedule decays to "
+            f"the last step, so {self.path} cannot go on. Train again in a new --workdir.",
+        )
+        reached = max(self.checkpoints.steps(), default=0)
+        require(new >= reached, f"train.steps is {new:,}, but {self.path} is at step {reached:,}.")
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Holds the lock of the one process that may write. The system frees it if that dies."""
+    def locked(self) -> filelock.AcquireReturnProxy:
+        """Takes the lock of the one process that may write. The system frees it if that dies."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / LOCK, blocking=False)
         try:
-            lock.acquire()
+            return filelock.FileLock(self.path / LOCK, blocking=False).acquire()
         except filelock.Timeout:
             message = f"Another process is training in {self.path}. Wait, or use another --workdir."
             raise RunBusy(message) from None
-        try:
-            yield
-        finally:
-            lock.release()
 
     def describe(
         self,
@@ -150,7 +155,7 @@ class RunFolder:
         corpus: CorpusProfile | None = None,
     ) -> None:
         """Writes everything but the weights. run.json is first: it marks the folder as ours."""
-        record = provenance(config) | record
+        record = _provenance(config) | record
         if self.is_used():
             before = self.record()
             record = before | {"resumed": [*before.get("resumed", []), record]}
@@ -175,33 +180,19 @@ class RunFolder:
     def check_signature(self, step: int, present: Mapping[str, Any]) -> None:
         """Raises if the vocabulary or the config is no longer the one that made a checkpoint."""
         for name, value in self.checkpoints.notes(step).signature.items():
-            now = present.get(name)
-            cause = f"config.json has {name}={now!r}, but they were trained with {value!r}"
-            cause = "the vocabulary is not the one they had" if name == "vocabulary" else cause
-            require(
-                now == value, f"{self.path} no longer matches its weights: {cause}. Restore it."
-            )
+            if (now := present.get(name)) != value:
+                cause = f"config.json has {name}={now!r}, but they were trained with {value!r}"
+                cause = "the vocabulary is not the one they had" if name == "vocabulary" else cause
+                raise UserError(f"{self.path} no longer matches its weights: {cause}. Restore it.")
 
     def _check_empty(self) -> None:
         require(not self.path.is_file(), f"{self.path} is a file. Give --workdir a folder.")
-        others = [
-            p.name for p in self.path.glob("*") if p.name != LOCK and p.suffix != files.PARTIAL
-        ]
+        others = {p.name for p in self.path.glob("*") if p.suffix != files.PARTIAL} - {LOCK}
         require(
             not others,
             f"{self.path} holds files that are not a run's, such as {min(others, default='')}. "
             "Nothing was touched. Give --workdir a new or empty folder.",
         )
-
-    def _check_steps(self, before: ConfigDict, config: ConfigDict) -> None:
-        old, new, schedule = before.train.steps, config.train.steps, config.optimizer.schedule
-        require(
-            new == old or schedule in ENDLESS,
-            f"train.steps was {old:,} and is now {new:,}, but the {schedule} schedule decays to "
-            f"the last step, so {self.path} cannot go on. Train again in a new --workdir.",
-        )
-        reached = max(self.checkpoints.steps(), default=0)
-        require(new >= reached, f"train.steps is {new:,}, but {self.path} is at step {reached:,}.")
 
 
 def weights_signature(config: ConfigDict, assets: Any) -> dict[str, Any]:
@@ -218,3 +209,25 @@ def _instead(path: Path) -> str:
     if inside := min(path.glob("*/run.json"), default=None):
         return f"it holds runs, such as {inside.parent}."
     return "it has no run.json."
+
+
+def _provenance(config: ConfigDict) -> dict[str, Any]:
+    """Returns what run.json records about the software and the machine."""
+    found = {x: next(iter(metadata.distributions(name=x)), None) for x in PACKAGES}
+    return {
+        "python": platform.python_version(),
+        "packages": {name: package.version for name, package in found.items() if package},
+        "plugins": plugins.used_by(flatten(config)),
+        "git_commit": _commit(),
+        "devices": [device.device_kind for device in jax.devices()],
+        "hosts": jax.process_count(),
+    }
+
+
+def _commit() -> str | None:
+    """Returns the commit of the checkout that this code is in, with "-dirty" after changes."""
+    if not ((SOURCE / ".git").exists() and shutil.which("git")):
+        return None
+    command = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=40"]
+    described = subprocess.run(command, cwd=SOURCE, capture_output=True, text=True)
+    return described.stdout.strip() or None

@@ -1,6 +1,7 @@
 """The one training loop: open the run folder, then step, log, evaluate and save."""
 
 import contextlib
+import dataclasses
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -16,31 +17,24 @@ from transformer.config.usage import unread_fields
 from transformer.console import log, progress
 from transformer.data.prepared import Data
 from transformer.errors import Interrupted, require
-from transformer.models.stacking import unstack_layers
-from transformer.models.weights import count_parameters
+from transformer.models.weights import count_parameters, unstack_layers
 from transformer.paths import local_path
 from transformer.plugins import TASKS
-from transformer.runs import arrays
 from transformer.runs.checkpoints import Notes
 from transformer.runs.folder import RunFolder, weights_signature
 from transformer.runs.metrics import MetricsLog, read_metrics
-from transformer.runs.weights import write_finished_run
+from transformer.runs.weights import Saver, restore, write_finished_run
 from transformer.runtime import prepare_runtime
 from transformer.tasks.evaluator import HostMap, on_one_host
 from transformer.tasks.objective import Fitted
-from transformer.training import capacity, failures, hosts, snapshots, warm_start
-from transformer.training.coordination import fail_together, wait_for_all
-from transformer.training.host_checks import require_same_data, require_shared
-from transformer.training.loader import BatchLoader
-from transformer.training.memory import micro_batch_tokens
-from transformer.training.mesh import make_mesh, sharding
-from transformer.training.meter import Meter
+from transformer.training import hosts, memory, warm_start
+from transformer.training.mesh import BatchLoader, make_mesh, sharding
+from transformer.training.meter import Meter, profiled
 from transformer.training.optimizer import OptimizerSpec, hyperparameters
 from transformer.training.parameters import initial_params
-from transformer.training.profile import profiled
 from transformer.training.resolve import resolved
 from transformer.training.step import MetricSums, State, Trainer, trainer_for
-from transformer.training.stopping import stop_requests
+from transformer.training.stopping import diverged, explained, stop_requests
 from transformer.training.summary import SAMPLES
 
 Listener = Callable[[dict[str, Any]], None]
@@ -53,45 +47,43 @@ def train_and_evaluate(
 
     `on_metrics` is given each line as it is logged, and can end the run by raising.
     """
-    require(
-        isinstance(config, ConfigDict), "Give a config, as transformer.config.load_config does."
-    )
+    require(isinstance(config, ConfigDict), "Give a config from transformer.config.load_config.")
     folder = RunFolder(local_path(workdir))
     prepare_runtime()
-    with fail_together():
+    with hosts.fail_together():
         _train(config, folder, on_metrics)
     return (read_metrics(folder.metrics_path) or [{}])[-1]
 
 
 def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener | None) -> None:
-    require_shared(folder.path)
+    hosts.require_shared(folder.path)
     config = resolved(asked, folder)
     warm_start.warn_of_replaced(asked, config)
     mesh, task = make_mesh(config.mesh), TASKS[config.task]
     folder.check(config)
-    with failures.explained(config, folder.path), contextlib.ExitStack() as held:
+    with explained(config, folder.path), contextlib.ExitStack() as held:
         has_steps = config.train.steps not in folder.checkpoints.steps()
         if has_steps and "train.steps" not in unread_fields(config):
-            capacity.require_room(config, mesh)
+            memory.require_room(config, mesh)
         data = task.checked_data(config, warm_start.given_assets(config, folder))
         objective = task.objective(config, data.assets)
         signature = weights_signature(config, data.assets)
-        require_same_data(data.hashes, signature["vocabulary"])
+        hosts.require_same_data(data.hashes, signature["vocabulary"])
         if has_steps and not isinstance(objective, Fitted):  # Now the vocabulary counts too.
             specs = trainer_for(objective, OptimizerSpec.of(config), mesh).specs
-            capacity.require_room(config, mesh, specs)
+            memory.require_room(config, mesh, specs)
         if hosts.is_first():
             held.enter_context(folder.locked())
             folder.check(config, data.hashes)
             folder.checkpoints.recover()
-        wait_for_all("opened")
+        hosts.wait_for_all("opened")
         if step := max(folder.checkpoints.steps(), default=0):
             folder.check_signature(step, signature)
         if step == config.train.steps:
             log.info(f"The run in {folder.path} is already finished, at step {step:,}.")
         elif not isinstance(objective, Fitted):
             trainer = trainer_for(objective, OptimizerSpec.of(config), mesh)
-            tokens = micro_batch_tokens(config, trainer)
+            tokens = memory.micro_batch_tokens(config, trainer)
             config.train.micro_batch_tokens = min(hosts.from_each(tokens))
             Training(config, folder, data, trainer, on_metrics).run(step)
         elif hosts.is_first():
@@ -99,27 +91,25 @@ def _train(asked: ConfigDict, folder: RunFolder, on_metrics: Listener | None) ->
             dev, _ = _dev_scores(config, data, params, on_one_host)
             record, metrics = _data_record(data), _prefixed("dev", dev)
             write_finished_run(folder, config, data.assets, params, record, metrics, data.corpus)
-        wait_for_all("finished")
+        hosts.wait_for_all("finished")
 
 
+@dataclasses.dataclass
 class Training:
     """One process's stretch of training, from a checkpoint or from the start."""
 
-    def __init__(
-        self,
-        config: ConfigDict,
-        folder: RunFolder,
-        data: Data,
-        trainer: Trainer,
-        on_metrics: Listener | None,
-    ) -> None:
-        self.config, self.folder, self.data, self.trainer = config, folder, data, trainer
-        self.on_metrics = on_metrics
-        self.loader = BatchLoader(data.train, config, trainer.mesh)
-        self.hyper = jax.device_put(hyperparameters(config), sharding(trainer.mesh))
-        self.best = folder.checkpoints.best_score()
-        self.saver = arrays.Saver()
-        self.metrics: MetricsLog | None = None  # Only the first host writes.
+    config: ConfigDict
+    folder: RunFolder
+    data: Data
+    trainer: Trainer
+    on_metrics: Listener | None
+    metrics: MetricsLog | None = None  # Only the first host writes.
+
+    def __post_init__(self) -> None:
+        self.loader = BatchLoader(self.data.train, self.config, self.trainer.mesh)
+        self.hyper = jax.device_put(hyperparameters(self.config), sharding(self.trainer.mesh))
+        self.best = self.folder.checkpoints.best_score()
+        self.saver = Saver(self.folder.checkpoints, self.config.train.keep_checkpoints)
 
     def run(self, first: int) -> None:
         devices = self.trainer.mesh.devices
@@ -146,7 +136,7 @@ class Training:
     def _steps(self, first: int, should_stop: Callable[[int], bool]) -> int:
         train, began = self.config.train, time.perf_counter()
         take_step = self.trainer.compile(self.loader.batch(first), self.hyper)
-        capacity.require_room_for_compiled(self.config, self.trainer.mesh, take_step)
+        memory.require_room_for_compiled(self.config, self.trainer.mesh, take_step)
         state = jax.block_until_ready(self._initial_state(first))
         log.info(f"Compiled and ready in {time.perf_counter() - began:.1f} s.")
         sown = self.folder.checkpoints.notes(first).sown if first else {}
@@ -170,7 +160,13 @@ class Training:
 
     def _initial_state(self, step: int) -> State:
         if step:
-            return snapshots.restore(self.folder.checkpoints, step, self.trainer.abstract_state)
+            saved, like = self.folder.checkpoints.folder(step), self.trainer.abstract_state
+            require(
+                (saved / "training").is_dir(),
+                f"{self.folder.path} holds weights only. To train them, give train.init_from that "
+                "folder and --workdir a new one.",
+            )
+            return like.from_parts({k: restore(saved / k, x) for k, x in like.to_parts().items()})
         params = initial_params(self.trainer.objective, self.config.seed)
         if self.config.train.init_from:
             params, parent = warm_start.inherited_weights(self.config, params)
@@ -191,11 +187,13 @@ class Training:
         record: dict[str, float] = {}
         score, saves = None, scheduled or stopping
         if (logs or evaluates or saves) and state.diverged_at:
-            raise failures.diverged(int(state.diverged_at))
+            raise diverged(int(state.diverged_at))
         if logs or evaluates:
-            state, record = self._drain_sums(state, step, meter)
+            record = _prefixed("train", meter.lap(state.sums, step))
+            zeros = MetricSums(*np.zeros(4, np.float32))
+            state = state._replace(sums=jax.device_put(zeros, self.trainer.shardings.sums))
         if (evaluates or saves) and not _all_finite(state.params):
-            raise failures.diverged(step)
+            raise diverged(step)
         if evaluates:
             with meter.paused():
                 dev, samples = self._evaluate(state, step)
@@ -210,29 +208,14 @@ class Training:
         if saves:
             signature = weights_signature(self.config, self.data.assets)
             notes = Notes(signature, score, scheduled, meter.sown_so_far())
-            snapshots.save(
-                self.saver, self.folder.checkpoints, state, notes, train.keep_checkpoints
-            )
+            self.saver.save(step, state.to_parts(), notes)
         return state, record
-
-    def _drain_sums(self, state: State, step: int, meter: Meter) -> tuple[State, dict[str, float]]:
-        sums = MetricSums(*map(float, jax.device_get(state.sums)))
-        speed, sown = meter.lap()
-        record = {
-            "loss": sums.loss / max(sums.tokens, 1),
-            "gradient_norm": sums.gradient_norm / sums.steps,
-            "learning_rate": float(_rate(self.trainer.spec, step, hyperparameters(self.config))),
-            **speed,
-        }
-        record |= {f"sown/{name}" if name in record else name: x for name, x in sown.items()}
-        zeros = jax.device_put(MetricSums(*np.zeros(4, np.float32)), self.trainer.shardings.sums)
-        return state._replace(sums=zeros), _prefixed("train", record)
 
     def _evaluate(self, state: State, step: int) -> tuple[dict[str, float], str]:
         params = hosts.to_one_device(_unstacked(state.weights))
         dev, samples = _dev_scores(self.config, self.data, params, hosts.host_map)
         if not np.isfinite(list(dev.values())).all():
-            raise failures.diverged(step)
+            raise diverged(step)
         log.info(f"Step {step:,}: " + ", ".join(f"dev {k} {v:.4g}" for k, v in dev.items()))
         return dev, samples
 
@@ -254,9 +237,6 @@ def _data_record(data: Data) -> dict[str, Any]:
 
 def _prefixed(group: str, metrics: dict[str, float]) -> dict[str, float]:
     return {f"{group}/{name}": value for name, value in metrics.items()}
-
-
-_rate = jax.jit(OptimizerSpec.rate, static_argnums=0)
 
 
 @jax.jit

@@ -1,7 +1,8 @@
-"""An estimate of a training step's memory on one device, and the micro-batch that follows from it.
+"""A training step's memory on one device: estimated, and bounded from below.
 
-It takes no time and needs no compiler. The factors count the arrays that the backward pass keeps,
-and were checked against XLA's own figures by `python -m benchmarks.plans`.
+The estimate chooses the micro-batch, and needs no compiler. Its factors count the arrays that the
+backward pass keeps, and were checked against XLA's own figures by `python -m benchmarks.plans`.
+Only the lower bounds (`least_...`) refuse a run, so that one that fits is never refused.
 """
 
 import math
@@ -9,21 +10,28 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from transformer.config.defaults import RECURRENT
 from transformer.config.derived import attention_layers, stack_depths
 from transformer.devices import current_device
+from transformer.errors import require_memory
+from transformer.machine import host_memory
 from transformer.models.weights import count_parameters, count_products
 from transformer.ops import dispatch
 from transformer.tasks.batching import row_bytes
-from transformer.training.loader import batch_shape, batch_shards
+from transformer.training.mesh import batch_shape, batch_shards
 from transformer.training.parameters import trainable_part
 from transformer.training.step import Trainer
+from transformer.training.stopping import memory_remedy
 
 CPU_TOKENS = 2048  # More would only leave the processor's caches sooner.
 MOST_TOKENS = 32_768  # Enough to keep any accelerator busy.
 HEADROOM = 0.8  # The share of the memory that an estimate may fill. It can be too low.
+GATES = {"rnn": 1, "gru": 3, "lstm": 4}
+MOMENTS = {"adam": 2, "adamw": 2, "muon": 1}  # The least for each weight.
+TOKEN_BYTES = 12  # Its id, its segment and its position, on each side.
 
 
 def micro_batch_tokens(config: ConfigDict, trainer: Trainer) -> int:
@@ -117,3 +125,82 @@ def _is_fused(config: ConfigDict, trainer: Trainer, rows: int) -> bool:
     simple = m.positions != "relative" and not m.attention_dropout
     with jax.sharding.use_abstract_mesh(trainer.mesh.abstract_mesh):
         return dispatch.attention(m.kernels, keys, keys, values, simple=simple) != "plain"
+
+
+def least_parameters(config: ConfigDict) -> int:
+    """Returns the number of weights that the config shows by itself, without a vocabulary.
+
+    It takes no time, where tracing the model for its shapes takes a while for each layer.
+    """
+    m, depths = config.model, stack_depths(config)
+    layers = sum(depths.values())
+    if m.layer != "standard":  # Nothing is known of a plug-in's layer until it is traced.
+        return 0
+    if m.architecture == "transformer":
+        attention = 2 * m.num_heads * (m.d_key + m.d_value) * attention_layers(config)
+        feed_forward = (3 if m.gated else 2) * m.d_ff * layers
+        positions = m.max_positions * len(depths) if m.positions == "learned" else 0
+        return m.d_model * (attention + feed_forward + positions)
+    if m.architecture == "bengio":
+        return (m.order - 1) * m.d_model**2
+    return 2 * GATES.get(m.architecture, 0) * layers * m.d_model**2
+
+
+def require_room(config: ConfigDict, mesh: Mesh, specs: Any = None) -> None:
+    """Raises TrainingFailed unless the model and its step may fit. Its specs make that exact."""
+    if specs is None:
+        parameters = least_parameters(config)
+        trained = 0 if config.train.freeze else parameters
+    else:
+        parameters, trained = map(count_parameters, (specs, trainable_part(specs, specs)))
+    device = current_device()
+    on_cpu = device.platform == "cpu"
+    room = host_memory() if on_cpu else device.memory
+    if room is None:
+        return
+    sharing = len(mesh.local_devices) if on_cpu else 1  # CPU devices share their host's memory.
+    state = sharing * least_state_bytes(config, mesh, parameters, trained)
+    can_split = not on_cpu and 4 * parameters < room
+    split = ", or split the model over more devices with mesh.fsdp" if can_split else ""
+    require_memory(
+        f"Training a model of {parameters:,} parameters or more",
+        state + 4 * parameters,  # Evaluation gathers the whole weights beside the state.
+        room,
+        f"Lower model.d_model, model.d_ff, the number of layers or data.vocab_size{split}. "
+        "`transformer plan` says what fits on a GPU.",
+    )
+    own_tokens = sharing * config.train.batch_tokens // batch_shards(mesh)
+    needed = state + own_tokens * TOKEN_BYTES * len(stack_depths(config))
+    require_memory("Holding a batch", needed, room, "Lower train.batch_tokens.")
+    needed += sharing * least_activation_bytes(config, mesh, on_cpu=on_cpu)
+    require_memory("A training step", needed, room, memory_remedy(config))
+
+
+def require_room_for_compiled(config: ConfigDict, mesh: Mesh, step: Any) -> None:
+    """Holds XLA's own figure against a CPU's memory, where running out would kill the process."""
+    if current_device().platform == "cpu":
+        sizes = step.memory_analysis()
+        needed = len(mesh.local_devices) * (sizes.argument_size_in_bytes + sizes.temp_size_in_bytes)
+        require_memory("A training step", needed, host_memory(), memory_remedy(config))
+
+
+def least_state_bytes(config: ConfigDict, mesh: Mesh, parameters: int, trained: int) -> int:
+    """Returns a device's share of the weights, their average and the optimiser's moments."""
+    moments = MOMENTS.get(config.optimizer.name, 0) * trained
+    weights = parameters * (2 if config.train.ema_decay else 1)
+    return 4 * (weights + moments) // (mesh.shape["fsdp"] * mesh.shape["tensor"])
+
+
+def least_activation_bytes(config: ConfigDict, mesh: Mesh, *, on_cpu: bool) -> int:
+    """Returns the bytes that any backward pass over a device's micro-batch must keep."""
+    m, length = config.model, config.data.max_length
+    # An accelerator lowers an unset micro-batch, if need be to one row.
+    micro_batch = config.train.micro_batch_tokens or (CPU_TOKENS if on_cpu else length)
+    _, rows = batch_shape(config, mesh, micro_batch)
+    tokens = rows // batch_shards(mesh) * length
+    per_token = 2 * m.d_model  # In bfloat16.
+    if m.architecture == "transformer":
+        layers = sum(stack_depths(config).values())
+        scores = m.num_heads * length if on_cpu else 0  # A GPU's kernels may store none.
+        per_token = per_token * layers + 2 * (m.d_ff + scores) * (1 if m.remat else layers)
+    return tokens * per_token // mesh.shape["tensor"]

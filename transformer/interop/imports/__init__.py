@@ -16,8 +16,7 @@ from transformer.interop.imports import bert, generation, gpt2, marian, t5
 from transformer.interop.imports.checkpoint import Checkpoint
 from transformer.interop.imports.family import Family
 from transformer.interop.imports.tokenizer import read_vocabulary
-from transformer.models.stacking import stack_layers
-from transformer.models.weights import count_parameters
+from transformer.models.weights import count_parameters, stack_layers
 from transformer.paths import local_path
 from transformer.plugins import TASKS
 from transformer.runs.folder import LOCK, RunFolder

@@ -3,7 +3,7 @@
 from flax import linen as nn
 from ml_collections import ConfigDict
 
-from transformer.baselines.encoder_decoder import RecurrentTranslator
+from transformer.baselines.recurrent import RecurrentTranslator
 from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.models.config import model_config
 from transformer.models.transformer import Transformer
