@@ -1,6 +1,4 @@
-"""The recurrent language model (Mikolov et al., 2010; with dropout, Zaremba et al., 2014), and the
-translator, without attention (Cho et al., 2014) or with Bahdanau's (2015).
-"""
+"""The recurrent language model and the recurrent translator."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,7 +16,7 @@ from transformer.models.transformer import Embeddings, Features, Logits, TextMod
 
 
 class RecurrentLanguageModel(TextModel):
-    """Embeddings, `decoder_layers` layers of one kind of cell, and the output layer."""
+    """Layers of one kind of cell (Mikolov et al., 2010; with dropout, Zaremba et al., 2014)."""
 
     cell: str
 
@@ -66,8 +64,8 @@ class Encoded(NamedTuple):
 class RecurrentTranslator(TextModel):
     """A bidirectional encoder, and a decoder that reads a context c at every step.
 
-    The two forms differ in c alone: the encoder's last states, one vector for the whole sentence,
-    or a mean of all its states, weighted anew at each step.
+    The two forms differ in c alone: the encoder's last states (Cho et al., 2014), or a mean of all
+    its states, weighted anew at each step (Bahdanau et al., 2015).
     """
 
     cell: str

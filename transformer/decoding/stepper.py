@@ -9,12 +9,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
 from transformer.data.rows import Packed
-from transformer.decoding.strategies import BLOCK
+from transformer.decoding.strategies import BLOCK, LogProbs
 from transformer.devices import matmul_precision
 from transformer.models.cache import DecodeStep
+from transformer.models.transformer import Tokens
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,12 +57,8 @@ class Stepper:
         return caches, first, position
 
     def step(
-        self,
-        params: Sequence[Any],
-        caches: list[Any],
-        tokens: Int[Array, "batch beams"],
-        step: DecodeStep,
-    ) -> tuple[Float[Array, "batch beams vocabulary"], list[Any]]:
+        self, params: Sequence[Any], caches: list[Any], tokens: Tokens, step: DecodeStep
+    ) -> tuple[LogProbs, list[Any]]:
         """Returns the log-probabilities of each beam's next token, and the caches after it."""
         results = [
             _apply(model, {"params": p, **cache}, "step", tokens, step)

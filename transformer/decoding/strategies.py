@@ -14,6 +14,8 @@ from transformer.errors import require
 
 BLOCK = 128
 SEEDS_APART = 0x9E3779B1  # This lies between the seeds of texts that are sampled together.
+SoFar = Float[Array, "batch beams"]  # This is the log-probability of each beam.
+LogProbs = Float[Array, "batch beams vocabulary"]  # These are for each beam's next token.
 
 
 class Candidates(NamedTuple):
@@ -34,17 +36,11 @@ class BeamSearch:
         """Returns scores under which only the first beam is alive, since all start alike."""
         return jnp.where(jnp.arange(self.beams) == 0, 0.0, -jnp.inf)
 
-    def propose(
-        self,
-        so_far: Float[Array, "batch beams"],
-        log_probs: Float[Array, "batch beams vocabulary"],
-        keys: PRNGKeyArray,
-    ) -> Candidates:
+    def propose(self, so_far: SoFar, log_probs: LogProbs, keys: PRNGKeyArray) -> Candidates:
         """Returns twice as many candidates as beams, so that enough go on however many end."""
         size = log_probs.shape[-1]
-        totals, indices = top_k(
-            (so_far[..., None] + log_probs).reshape(len(so_far), -1), 2 * self.beams
-        )
+        every_total = (so_far[..., None] + log_probs).reshape(len(so_far), -1)
+        totals, indices = top_k(every_total, 2 * self.beams)
         parents = indices // size
         gained = totals - jnp.take_along_axis(so_far, parents, 1)
         return Candidates(parents, indices % size, totals, gained)
@@ -77,12 +73,7 @@ class Sampling:
     def initial_log_probs(self) -> Float[Array, " beams"]:
         return jnp.zeros(self.beams)
 
-    def propose(
-        self,
-        so_far: Float[Array, "batch beams"],
-        log_probs: Float[Array, "batch beams vocabulary"],
-        keys: PRNGKeyArray,
-    ) -> Candidates:
+    def propose(self, so_far: SoFar, log_probs: LogProbs, keys: PRNGKeyArray) -> Candidates:
         tokens = jax.vmap(self.draw)(log_probs, keys)
         gained = jnp.take_along_axis(log_probs, tokens[..., None], -1)[..., 0]
         parents = jnp.broadcast_to(jnp.arange(self.beams), tokens.shape)

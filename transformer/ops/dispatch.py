@@ -63,7 +63,7 @@ def table_first(h: Array) -> bool:
 
 
 def cache_layouts() -> dict[str, tuple[int, ...]]:
-    """The stored order of the axes [batch, slot, head, size] in a decoder's cache.
+    """Returns the stored order of the axes [batch, slot, head, size] in a decoder's cache.
 
     A CPU would transpose all the keys at every step. A GPU writes a transposed key slowly.
     """
@@ -105,7 +105,7 @@ def _tiles(x: Array, columns: int) -> bool:
 
 
 def _best(kernels: str, x: Array) -> Path:
-    """The most that the device, the mesh and the type allow."""
+    """Returns the fastest path that the device, the mesh and the type allow."""
     split_features = jax.sharding.get_abstract_mesh().shape.get("tensor", 1) > 1
     if kernels == "plain" or x.dtype != jnp.bfloat16 or split_features or len(x) % _devices():
         return "plain"
@@ -117,7 +117,7 @@ def _best(kernels: str, x: Array) -> Path:
 
 
 def device_offers() -> Path:
-    """The fastest path that the current device and this version of JAX have."""
+    """Returns the fastest path that the current device and this version of JAX have."""
     capability = current_device().capability
     if capability == 9 and jax.__version__ in CHECKED_JAX:
         return "hopper"

@@ -64,8 +64,7 @@ class Checkpoints:
             readable = self._readable()
             for step in sorted(set(steps) - set(readable)):
                 log.warning(f"The checkpoint of step {step} is damaged, and is passed over.")
-            best = _best(readable)
-            return [steps[-1] if best is None else best]
+            return _best(readable) or steps[-1:]
         if average := re.fullmatch("avg:([1-9][0-9]*)", which):
             count = int(average[1])
             require(count <= len(steps), f"There are not {count} checkpoints. {existing}")
@@ -104,7 +103,7 @@ class Checkpoints:
         """Keeps the latest `keep` of the scheduled checkpoints, the newest of all, and the best."""
         notes = self._readable()
         scheduled = [step for step in notes if notes[step].scheduled]
-        for step in set(notes) - {*scheduled[-keep:], max(notes), _best(notes)}:
+        for step in set(notes) - {*scheduled[-keep:], max(notes), *_best(notes)}:
             shutil.rmtree(self.folder(step).rename(self.partial(step)))
 
     def recover(self) -> None:
@@ -155,8 +154,8 @@ class Checkpoints:
         )
 
 
-def _best(notes: dict[int, Notes]) -> int | None:
-    return next((step for _, step in reversed(_scored(notes))), None)
+def _best(notes: dict[int, Notes]) -> list[int]:
+    return [step for _, step in _scored(notes)[-1:]]
 
 
 def _scored(notes: dict[int, Notes]) -> list[tuple[float, int]]:

@@ -49,10 +49,7 @@ class MetricsLog:
         self._mirror(record)
         self._events.flush()
 
-    def __enter__(self) -> "MetricsLog":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._events.close()
 
     def _mirror(self, record: dict[str, Any]) -> None:

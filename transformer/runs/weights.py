@@ -82,7 +82,7 @@ def write_finished_run(
     step = config.train.steps
     folder.describe(config, assets, {"data_hashes": {}, **record}, corpus)
     if metrics:
-        with MetricsLog(folder.metrics_path, 0) as log:
+        with contextlib.closing(MetricsLog(folder.metrics_path, 0)) as log:
             log.write({"step": step, **metrics})
     saver = Saver(folder.checkpoints, config.train.keep_checkpoints)
     notes = Notes(weights_signature(config, assets))
@@ -129,7 +129,7 @@ class Saver:
 
     def check(self) -> None:
         """Raises now if the last save has failed."""
-        if self._writing is not None and self._writing.done():
+        if self._writing and self._writing.done():
             self.wait()
 
     def wait(self) -> None:

@@ -25,10 +25,10 @@ from transformer.training import clusters, stopping
 
 TERMINATED = "RECEIVED_PREEMPTION_NOTICE"  # JAX swallows a SIGTERM, and only sets this key.
 SECONDS_TO_FAIL_ALONE = 3  # Most errors strike every host, and each then reports its own.
+SECONDS_TO_SEE_A_FILE = 10  # A network file system may show another host's new file late.
 
 # Every host makes the same calls in the same order, so a count names each of them on all.
 _calls = itertools.count()
-SECONDS_TO_SEE_A_FILE = 10  # A network file system may show another host's new file late.
 
 
 def connect(

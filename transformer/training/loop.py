@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -38,6 +39,7 @@ from transformer.training.stopping import diverged, explained, stop_requests
 from transformer.training.summary import SAMPLES
 
 Listener = Callable[[dict[str, Any]], None]
+_unstacked = jax.jit(functools.partial(unstack_layers, unstack=jnp.unstack))
 
 
 def train_and_evaluate(
@@ -125,7 +127,8 @@ class Training:
             if hosts.is_first():
                 data = self.data
                 self.folder.describe(self.config, data.assets, _data_record(data), data.corpus)
-                self.metrics = held.enter_context(MetricsLog(self.folder.metrics_path, first))
+                self.metrics = MetricsLog(self.folder.metrics_path, first)
+                held.callback(self.metrics.close)
             held.callback(self.saver.wait)
             last = self._steps(first, should_stop)
             # A request during the last evaluation must still reach a sweep that would go on.
@@ -242,11 +245,6 @@ def _prefixed(group: str, metrics: dict[str, float]) -> dict[str, float]:
 @jax.jit
 def _all_finite(params: Any) -> jax.Array:
     return jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves(params)]).all()
-
-
-@jax.jit
-def _unstacked(weights: Any) -> Any:
-    return unstack_layers(weights, jnp.unstack)
 
 
 def _note(record: dict[str, float]) -> str | None:

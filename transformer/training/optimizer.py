@@ -67,7 +67,7 @@ class OptimizerSpec:
     freeze: str  # The config's `train.freeze`.
     clips: bool
     averages: bool
-    dtype: str  # Of the model's arithmetic. With float32, Muon's products are exact too.
+    dtype: str  # It is the model's. With float32, Muon's products are exact too.
 
     @classmethod
     def of(cls, config: ConfigDict) -> "OptimizerSpec":

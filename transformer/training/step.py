@@ -24,23 +24,23 @@ from transformer.training.parameters import specs_of, stacked_spec, trainable_pa
 
 # cuBLAS beats XLA's own products at these shapes, and merging products only adds copies.
 GPU_OPTIONS = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0}
-Totals = dict[str, Float[Array, ""]]  # By name, each summed over a batch's predictions.
+Totals = dict[str, Float[Array, ""]]  # Each sown value is summed over a batch's predictions.
 
 
 class MetricSums(NamedTuple):
     """Sums since the last log. A checkpoint holds them under these names."""
 
     steps: Any
-    tokens: Any  # Those that were predicted.
+    tokens: Any  # These are the tokens that were predicted.
     loss: Any
     gradient_norm: Any
 
 
 class State(NamedTuple):
     step: Array  # The number of steps that have been taken.
-    params: Any  # With the layers stacked.
-    average: Any  # Of the parameters, where `train.ema_decay` asks for one.
-    optimizer: Any  # For the trainable parameters only.
+    params: Any  # The layers are stacked.
+    average: Any  # The parameters have one where `train.ema_decay` asks for it.
+    optimizer: Any  # It covers the trainable parameters only.
     sums: MetricSums
     diverged_at: Array  # The first step whose loss or gradient was not finite, or 0.
 
@@ -174,7 +174,7 @@ class Trainer:
             weights = unstack_layers(with_part(params, trained), jnp.unstack)
             rng = DropoutRng(seed, jnp.uint32(i * rows))
             loss, sown = self.objective.apply(weights, part, rng, hyper)
-            sown_loss, totals = sown_totals(sown, self.objective.predictions(part))
+            sown_loss, totals = _sown_totals(sown, self.objective.predictions(part))
             return (loss + sown_loss) / count, (loss / count, totals)
 
         def accumulate(total: Any, i: Array) -> tuple[Any, Totals]:
@@ -192,7 +192,7 @@ class Trainer:
 trainer_for = functools.lru_cache(maxsize=4)(Trainer)
 
 
-def sown_totals(sown: Any, predictions: Int[Array, " rows"]) -> tuple[Any, Totals]:
+def _sown_totals(sown: Any, predictions: Int[Array, " rows"]) -> tuple[Any, Totals]:
     """Returns the sum of the sown losses, and the total of everything sown, which is logged.
 
     Where several modules sow one name, losses are summed and other values are averaged. A dict is
