@@ -11,6 +11,7 @@ import transformer
 from tests.support import small_config
 from transformer import UserError
 from transformer.config import with_changes
+from transformer.plugins import TASKS
 from transformer.reports.compare_runs import compare
 from transformer.sweeps import grid
 from transformer.sweeps.running import run_sweep
@@ -47,7 +48,7 @@ def copy_with(run, folder, **data):
 @pytest.mark.parametrize("field", ["min_context", "max_length"])
 def test_the_same_weights_under_another_measure_are_refused_or_scored_alike(run, tmp_path, field):
     runs = [run, copy_with(run, tmp_path, **{field: 16})]
-    with pytest.raises(UserError, match=f"--config.data.{field}=N"):
+    with pytest.raises(UserError, match=f"--config.data.{field}=VALUE"):
         compare(runs)
     alike = compare(runs, overrides={f"data.{field}": 16}).results[1]
     assert (alike["difference"], alike["verdict"]) == (0, "within noise")
@@ -79,8 +80,10 @@ def test_a_longer_row_is_another_language_model_but_another_test_of_a_masked_one
 def test_a_classifier_chosen_by_its_loss_has_the_interval_and_the_test_of_the_loss(
     tmp_path, monkeypatch
 ):
-    by_loss = dataclasses.replace(classification.TASK, criterion="loss", higher_is_better=False)
-    monkeypatch.setattr(classification, "TASK", by_loss)
+    metrics = classification.TASK.metrics
+    by_loss = dataclasses.replace(classification.TASK, metrics={"loss": metrics["loss"], **metrics})
+    entry = TASKS.entries["classification"]._replace(part=by_loss)
+    monkeypatch.setitem(TASKS.entries, "classification", entry)
     table, run = tmp_path / "labels.tsv", tmp_path / "run"
     lines = (f"{text}\t{'yes' if 'a' in text else 'no'}\n" for text in sentences(600, 1))
     table.write_text("text\tlabel\n" + "".join(lines))

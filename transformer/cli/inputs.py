@@ -1,4 +1,4 @@
-"""Reads the input of `translate` and `classify`: lines, or the texts in a table or in records."""
+"""Reads a command's input: lines, or the texts in a table or in records."""
 
 import argparse
 import dataclasses
@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from transformer.data.records import objects, tables
 from transformer.data.records.columns import Columns
@@ -19,18 +19,16 @@ from transformer.data.records.locations import rereadable
 from transformer.data.records.tables import Example
 from transformer.errors import require
 from transformer.tasks.reading import settings_for, was_overridden
-
-if TYPE_CHECKING:
-    from transformer.tasks.text_predictor import TextPredictor
+from transformer.tasks.text_predictor import TextPredictor
 
 
-def is_typed(args: argparse.Namespace) -> bool:
-    """Whether someone is at the keyboard, waiting for an answer to each line."""
-    return not args.input and sys.stdin.isatty()
+def chunking(args: argparse.Namespace) -> dict[str, int]:
+    """Returns the option of `stream` that answers each line at once, if someone is typing them."""
+    return {"chunk": 1} if not args.input and sys.stdin.isatty() else {}
 
 
 def read_inputs(
-    args: argparse.Namespace, model: "TextPredictor", records: Records
+    args: argparse.Namespace, model: TextPredictor, records: Records
 ) -> Iterator[Example]:
     """Yields the one text, or the two, of each line or record."""
     data = settings_for(model, str(args.input or "standard input"))
@@ -46,12 +44,26 @@ def read_inputs(
 
     if not args.input:
         lines = stream_lines(sys.stdin.buffer, reading.encoding, "standard input")
-        examples = _from_lines(lines, "standard input", reading, columns, is_typed(args))
+        examples = _from_lines(lines, "standard input", reading, columns, sys.stdin.isatty())
     elif format_of(path := rereadable(args.input), reading) == "text":
         examples = _from_lines(read_lines(path, reading.encoding), str(path), reading, columns)
     else:
         examples = tables.read_table(path, reading, columns).examples
     return (tuple(map(one_line, texts)) for texts in examples)
+
+
+def read_any(args: argparse.Namespace) -> list[Any]:
+    """Returns the input's lines, or its records if it is JSON Lines."""
+    name = str(args.input or "standard input")
+    is_table = format_of(Path(name), Reading(strict=False)) not in ("text", "jsonl")
+    require(not is_table, f"{name} is a table, and `predict` reads lines or JSON Lines.")
+    encoding = args.encoding or "utf-8-sig"
+    if args.input:
+        lines = list(read_lines(args.input, encoding))
+    else:
+        lines = list(stream_lines(sys.stdin.buffer, encoding, name))
+    is_records = bool(lines) and objects.is_json(lines[0])
+    return [record for _, record in objects.json_lines(lines, name)] if is_records else lines
 
 
 def _from_lines(

@@ -13,16 +13,14 @@ from transformer.console import log
 from transformer.errors import UserError, require
 from transformer.plugins import TASKS
 from transformer.runs.metrics import read_metrics
-from transformer.sweeps import fields, report, worker
-from transformer.sweeps.data import check_data
-from transformer.sweeps.folder import lock
-from transformer.sweeps.space import Adaptive, Point, Uniform, is_whole
-from transformer.sweeps.trials import Trial, is_released, make_trial
+from transformer.sweeps import Adaptive, Point, Uniform, is_whole, report, worker
+from transformer.sweeps.plan import check_axes
+from transformer.sweeps.trials import Trial, lock, make_trial
 
 try:
     import optuna
     from optuna.storages.journal import JournalFileBackend, JournalStorage
-    from optuna.trial import FrozenTrial, TrialState
+    from optuna.trial import TrialState
 except ModuleNotFoundError:
     raise UserError('An adaptive search needs Optuna: pip install ".[search]"') from None
 
@@ -32,6 +30,8 @@ CORNERS = 256  # The most combinations of extremes that are validated before the
 
 @dataclasses.dataclass
 class AdaptiveSweep:
+    """A search in one folder. Making it checks the trials at the ends of its ranges."""
+
     config: ConfigDict
     space: Adaptive
     workdir: Path
@@ -50,8 +50,8 @@ class AdaptiveSweep:
         samples = list(map(self._trial, points))
         self.task = TASKS[self.config.task]
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        if not any(map(is_released, self.trials())):
-            fields.check_axes(samples)
+        if not any(map(Trial.is_released, self.trials())):
+            check_axes(samples)
 
     def trials(self) -> list[Trial]:
         """Returns the trials chosen so far. A point that was chosen twice is one trial."""
@@ -76,13 +76,11 @@ class AdaptiveSweep:
             seen.add(asked.number)
             try:
                 trial = self._trial(asked.params)
-            except (
-                UserError
-            ) as error:  # It was valid at the ends of its ranges, but not in between.
+            except UserError as error:  # The ends of its ranges were valid, but this point is not.
                 log.warning(f"{error} It is left out.")
                 study.tell(asked, state=TrialState.FAIL, skip_if_finished=True)
                 continue
-            check_data([trial])
+            worker.check_data([trial])
             trained += worker.attempt(trial, on_metrics=partial(self._prune, asked, trial))
             if trial.ending():
                 # Optuna learns to avoid what was pruned, but ignores what failed.
@@ -119,7 +117,7 @@ class AdaptiveSweep:
 
     def _next(self, study: optuna.Study, seen: set[int]) -> optuna.Trial | None:
         with lock(self.workdir, "study"):
-            past: list[FrozenTrial] = study.trials
+            past = study.trials
             running = [x for x in past if x.state == TrialState.RUNNING and x.number not in seen]
             if not running and len(past) >= self.space.count:
                 return None

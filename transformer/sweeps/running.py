@@ -8,17 +8,13 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from transformer.config import with_changes
-from transformer.console import log
 from transformer.display import tables
 from transformer.errors import require
 from transformer.paths import local_path
 from transformer.reports.verdicts import Comparison
-from transformer.sweeps import report, worker
-from transformer.sweeps.data import check_data, check_reported_data, warn_of_moved_parents
-from transformer.sweeps.folder import check_folder, lock
-from transformer.sweeps.space import Adaptive, Sweep
-from transformer.sweeps.trials import TO_DO, Trial, plan
-from transformer.training.mesh import make_mesh
+from transformer.sweeps import Adaptive, Sweep, report, worker
+from transformer.sweeps.plan import check_folder, plan
+from transformer.sweeps.trials import Trial, lock
 
 
 class Outcome(NamedTuple):
@@ -40,7 +36,7 @@ def run_sweep(
 ) -> Outcome:
     """Trains what is left to do, or `only` the trial of that number, and writes the report."""
     workdir, overrides = local_path(workdir), overrides or {}
-    trials = _trials(config, sweep, workdir, overrides)
+    trials, search = _plan(config, sweep, workdir, overrides)
     count = sweep.count if isinstance(sweep, Adaptive) else len(trials)
     require(
         only is None or 0 <= only < count,
@@ -55,17 +51,14 @@ def run_sweep(
     if not train:
         begun = any(trial.state() != "new" for trial in trials)
         require(begun, f"No trial of this sweep has begun in {workdir}, so there is no report.")
-        remarks = check_reported_data(trials)
-    elif isinstance(sweep, Adaptive):
-        from transformer.sweeps.adaptive import AdaptiveSweep
-
+        remarks = worker.check_reported_data(trials)
+    elif search:
         require(not retry_failed, "An adaptive search retries nothing. Raise its count instead.")
-        check_data(trials)
-        search = AdaptiveSweep(config, sweep, workdir, overrides)
+        worker.check_data(trials)
         search.work(most=count if only is None else 1)
         trials = search.trials()
     else:
-        _train(trials, trials if only is None else [trials[only]], retry_failed)
+        worker.train(trials, trials if only is None else [trials[only]], retry_failed)
     with contextlib.ExitStack() as held:
         # Read and written under one lock, so that the last worker to end leaves the whole report.
         with contextlib.suppress(OSError):  # A disk that is read-only has no locks.
@@ -76,15 +69,15 @@ def run_sweep(
         try:
             winner = report.score_winner(ranking, trials) if test else None
         finally:  # The ranking on dev stands, whatever becomes of the test.
-            _save(ranking, winner, workdir)
+            report.save(ranking, winner, workdir)
     return Outcome(ranking, trials, winner)
 
 
 def listing(
     config: ConfigDict, sweep: Sweep | Adaptive, workdir: Path, overrides: Mapping[str, Any]
 ) -> str:
-    """The trials and how far each is. Nothing is written."""
-    trials = _trials(config, sweep, local_path(workdir), overrides)
+    """Returns a table of the trials and how far each is. Nothing is written."""
+    trials, _ = _plan(config, sweep, local_path(workdir), overrides)
     rows = [{"trial": i, "state": t.state(), "folder": t.name} for i, t in enumerate(trials)]
     lines = [tables.as_text(rows)] if rows else []
     if isinstance(sweep, Adaptive):
@@ -93,39 +86,14 @@ def listing(
     return "\n".join(lines)
 
 
-def _trials(
+def _plan(
     config: ConfigDict, sweep: Sweep | Adaptive, workdir: Path, overrides: Mapping[str, Any]
-) -> list[Trial]:
+) -> tuple[list[Trial], Any]:
+    """Returns the trials that are known, and the `AdaptiveSweep` that chooses more, if any."""
     check_folder(workdir)
     if isinstance(sweep, Sweep):
-        return plan(config, sweep, workdir, overrides)
+        return plan(config, sweep, workdir, overrides), None
     from transformer.sweeps.adaptive import AdaptiveSweep
 
-    return AdaptiveSweep(config, sweep, workdir, overrides).trials()
-
-
-def _train(trials: list[Trial], chosen: list[Trial], retry_failed: bool) -> None:
-    """Trains the `chosen` ones, once the data is known to be that of every trial that has begun."""
-    states = [trial.state() for trial in chosen]
-    log.info(f"Trials: {', '.join(f'{states.count(x)} {x}' for x in dict.fromkeys(states))}.")
-    for trial in chosen:
-        if trial.state() in TO_DO or (retry_failed and trial.state() == "failed"):
-            make_mesh(trial.config.mesh)
-    names = {trial.name for trial in chosen}
-    check_data([trial for trial in trials if trial.name in names or trial.folder.is_used()])
-    warn_of_moved_parents(trials)
-    for trial, state in zip(chosen, states, strict=True):
-        if retry_failed and state == "failed":
-            with trial.claimed() as ours:
-                if ours:
-                    trial.forget_ending()
-    if any(trial.state() in TO_DO for trial in chosen):
-        worker.work(chosen)
-
-
-def _save(ranking: Comparison, winner: Comparison | None, workdir: Path) -> None:
-    try:
-        report.save(ranking, winner, workdir)
-        log.info(f"\nThe tables and the plots are in {workdir}")
-    except OSError as error:
-        log.warning(f"The report was not saved in {workdir}: {error.strerror}.")
+    search = AdaptiveSweep(config, sweep, workdir, overrides)
+    return search.trials(), search

@@ -1,6 +1,5 @@
 """Imports a Hugging Face checkpoint as a run folder. Each family of models has its own file."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,8 @@ from transformer.config.field import Role, has_role
 from transformer.console import log
 from transformer.errors import UserError, require
 from transformer.files import PARTIAL
-from transformer.interop.imports import bert, generation, gpt2, marian, t5
-from transformer.interop.imports.checkpoint import Checkpoint
-from transformer.interop.imports.family import Family
+from transformer.interop.imports import bert, gpt2, marian, t5
+from transformer.interop.imports.checkpoint import Checkpoint, Family
 from transformer.interop.imports.tokenizer import read_vocabulary
 from transformer.models.weights import count_parameters, stack_layers
 from transformer.paths import local_path
@@ -24,17 +22,16 @@ from transformer.runs.weights import write_finished_run
 from transformer.training.parameters import specs_of, stacked_spec
 from transformer.training.resolve import resolved
 
-FAMILIES: dict[str, Family] = {
-    "gpt2": gpt2.FAMILY,
-    "bert": bert.FAMILY,
-    "t5": t5.FAMILY,
-    "marian": marian.FAMILY,
-}
-TO_TRY = {
-    "translation": "transformer translate {}",
-    "language_model": 'transformer generate {} --prompt "Once upon a time"',
-    "masked_lm": "transformer train --config=sst2 --config.train.init_from={}",
-    "classification": "transformer classify {}",
+FAMILIES = {"gpt2": gpt2.FAMILY, "bert": bert.FAMILY, "t5": t5.FAMILY, "marian": marian.FAMILY}
+# These settings choose among a model's outputs. Each does nothing at the value given here.
+SEARCH = {
+    "do_sample": False,
+    "length_penalty": 1.0,
+    "min_length": 0,
+    "min_new_tokens": 0,
+    "no_repeat_ngram_size": 0,
+    "repetition_penalty": 1.0,
+    "sequence_bias": [],
 }
 
 
@@ -53,9 +50,11 @@ def import_model(
     family, task = _recognise(checkpoint)
     vocabulary = read_vocabulary(checkpoint, family, task)
     fields = family.read_fields(checkpoint, with_changes(default_config(), overrides))
-    config = _config(
-        {"task": task} | fields | generation.search_fields(checkpoint, task), overrides
-    )
+    usual = {"task": task, "data.corpus": "", "data.tokenizer": "imported", "train.steps": 1}
+    fields = usual | fields | _search_fields(checkpoint, task)
+    config = with_changes(default_config(), fields | overrides)
+    config.train.batch_tokens = config.data.max_length
+    config = resolved(config)
     specs = stack_layers(specs_of(TASKS[task].objective(config, vocabulary)), stacked_spec)
     params = family.read_weights(checkpoint, specs)
     record = {"imported": checkpoint.origin, "headless": checkpoint.is_a(bert.HEADLESS)}
@@ -71,11 +70,6 @@ def import_model(
     if prefix := config.data.source_prefix:
         log.info(f'{prefix!r} goes before every source. --config.data.source_prefix="" clears it.')
     return config
-
-
-def next_command(config: ConfigDict, run: Path) -> str:
-    """Returns a command to try on the new run."""
-    return TO_TRY[config.task].format(shlex.quote(str(run)))
 
 
 def _recognise(checkpoint: Checkpoint) -> tuple[Family, str]:
@@ -94,11 +88,22 @@ def _recognise(checkpoint: Checkpoint) -> tuple[Family, str]:
     )
 
 
-def _config(fields: dict[str, Any], overrides: dict[str, Any]) -> ConfigDict:
-    usual = {"data.corpus": "", "data.tokenizer": "imported", "train.steps": 1}
-    config = with_changes(default_config(), usual | fields | overrides)
-    config.train.batch_tokens = config.data.max_length
-    return resolved(config)
+def _search_fields(checkpoint: Checkpoint, task: str) -> dict[str, Any]:
+    """Returns the `decode` fields that the checkpoint states, and logs what is left out."""
+    if task not in ("translation", "language_model"):
+        return {}
+    settings = checkpoint.generation
+    stated = [name for name, off in SEARCH.items() if settings.get(name) not in (None, off)]
+    unused = [f"{name}={settings[name]}" for name in stated]
+    if any(len(word) > 1 for word in settings.get("bad_words_ids") or ()):
+        unused.append("bad_words_ids of several tokens")
+    if unused:
+        log.info(
+            f"{checkpoint.name} suggests generating with {', '.join(unused)}. The run uses its own "
+            "settings instead: decode.*, and the flags of each command."
+        )
+    beams = settings.get("num_beams")
+    return {"decode.beam_size": beams} if beams and task == "translation" else {}
 
 
 def _check_overrides(overrides: dict[str, Any]) -> None:
