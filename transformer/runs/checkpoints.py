@@ -94,7 +94,7 @@ class Checkpoints:
         partial = self.partial(step)
         paths = sorted(path for path in partial.rglob("*") if path.is_file())
         checksums = {path.relative_to(partial).as_posix(): _checksum(path) for path in paths}
-        stored = {name: x for name, x in zip(NOTES, notes, strict=True) if x != {}}
+        stored = {name: x for name, x in zip(NOTES, notes, strict=True) if x or name != "sown"}
         manifest = {"step": step, "notes": stored, "files": checksums}
         files.write_json(partial / MANIFEST, manifest | {"checksum": _digest(manifest)})
         partial.rename(self.folder(step))
