@@ -19,7 +19,7 @@ import tensorstore
 from etils import epath
 from ml_collections import ConfigDict
 
-from transformer.data.profile import CorpusProfile
+from transformer.data.text.preparation import CorpusProfile
 from transformer.errors import UserError, require
 from transformer.models.weights import stack_layers, unstack_layers
 from transformer.paths import plainly_named
