@@ -48,7 +48,8 @@ class ContinuousBatch:
         while waiting or (in_row >= 0).any():
             while waiting and len(free := np.flatnonzero(in_row < 0)[: self.intake]) == self.intake:
                 chosen, waiting = waiting[: self.intake], waiting[self.intake :]
-                new = self._begin([requests[i] for i in chosen])
+                arrays = as_arrays([requests[i] for i in chosen], self.intake, self.width)
+                new = self.search.begin(self.params, arrays, self.steps)
                 state = _widen(new, self.rows) if state is None else _insert(state, new, free)
                 in_row[free[: len(chosen)]] = chosen
             wanted = self.intake if waiting else self.rows
@@ -66,7 +67,7 @@ class ContinuousBatch:
 
     def stream(self, request: Request) -> Iterator[int]:
         """Yields the tokens of one request's only beam, as they are written."""
-        state = self._begin([request])
+        state = self.search.begin(self.params, as_arrays([request], 1, self.width), self.steps)
         given, solved = 0, False
         while not solved:
             state, _ = self.search.advance(
@@ -77,10 +78,6 @@ class ContinuousBatch:
                 raise TrainingFailed(DIVERGED)
             yield from np.asarray(state.beams.tokens)[0, 0, given:length].tolist()
             given = length
-
-    def _begin(self, requests: Sequence[Request]) -> SearchState:
-        arrays = as_arrays(requests, self.intake, self.width)
-        return self.search.begin(self.params, arrays, self.steps)
 
     def _hypotheses(self, ended: list[np.ndarray], row: int, limit: int) -> list[Hypothesis]:
         stop_ids = self.search.stepper.stop_ids

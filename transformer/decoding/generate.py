@@ -81,13 +81,14 @@ def stream(search: Search, params: Sequence[Any], request: Request) -> Iterator[
     return batch.stream(request)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Scheduler:
     search: Search
     params: Sequence[Any]
     batch_size: int | None = None  # By default the device and the requests' length decide it.
 
     def __post_init__(self) -> None:
+        self.sizes = CPU if current_device().platform == "cpu" else ACCELERATOR
         size = self.batch_size or 1
         require(size >= 1, f"The batch size must be at least 1, not {size}.")
         limits.require_within("The batch size", size, limits.BATCH_SENTENCES)
@@ -136,14 +137,10 @@ class Scheduler:
         prefilled = tokens - 1 if self.search.stepper.continues_prompt else 0
         return math.ceil(prefilled / self.search.strategy.beams)
 
-    @property
-    def _sizes(self) -> Sizes:
-        return CPU if current_device().platform == "cpu" else ACCELERATOR
-
     def _most_rows(self, length: int) -> int:
         if self.batch_size:
             return self.batch_size
-        beams = min(self._sizes.beams, self._sizes.slots // length)
+        beams = min(self.sizes.beams, self.sizes.slots // length)
         rows = max(1, beams // self.search.strategy.beams)
         return current_device().rows_that_fit(rows, lambda: self._row_bytes(length))
 
@@ -162,16 +159,16 @@ class Scheduler:
     def _batches_that_fit(self, rows: int, length: int) -> int:
         """Returns how many such batches may run side by side, and refuses if not even one can."""
         beams = self.search.strategy.beams
-        if rows * beams * length <= self._sizes.slots and beams <= CPU.beams:
-            return self._sizes.threads
+        if rows * beams * length <= self.sizes.slots and beams <= CPU.beams:
+            return self.sizes.threads
         device = current_device()
         needed = rows * self._row_bytes(length)
         room = host_memory() if device.platform == "cpu" else device.memory
         if room is None:
-            return self._sizes.threads
+            return self.sizes.threads
         work = f"Searching {rows:,} x {beams:,} beams of up to {length:,} tokens"
         require_memory(work, needed, room, REMEDY)
-        return max(1, min(self._sizes.threads, room // 3 // needed))
+        return max(1, min(self.sizes.threads, room // 3 // needed))
 
 
 def _side_by_side(batches: Sequence[Iterator[Outcomes]]) -> Iterator[Outcomes]:

@@ -82,6 +82,7 @@ class Trainer:
         self.objective, self.spec, self.mesh = objective, spec, mesh
         self._layer_specs = specs_of(objective, spec.freeze)
         self.specs = stack_layers(self._layer_specs, stacked_spec, self._layer_specs)
+        self._trainable = functools.partial(trainable_part, specs=self.specs)
         params = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, jnp.float32), self.specs)
         hyper = dict.fromkeys(spec.traced, np.float32(0))
         shapes = jax.eval_shape(self._start, params, hyper)
@@ -119,9 +120,6 @@ class Trainer:
 
         stacked = stack_layers(params, np.stack, self._layer_specs)
         return self._begin(jax.tree.map(place, stacked, self.shardings.params), hyper)
-
-    def _trainable(self, tree: Any) -> Any:
-        return trainable_part(tree, self.specs)
 
     def _start(self, params: Any, hyper: Hyperparameters) -> State:
         zero, never = jnp.zeros((), jnp.float32), jnp.zeros((), jnp.int32)
