@@ -1,6 +1,7 @@
 """The step function that a search drives: one model's, or an ensemble's."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,12 +9,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
 from transformer.data.rows import Packed
-from transformer.decoding.strategies import BLOCK
+from transformer.decoding.strategies import BLOCK, LogProbs
 from transformer.devices import matmul_precision
 from transformer.models.cache import DecodeStep
+from transformer.models.transformer import Tokens
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,12 +57,8 @@ class Stepper:
         return caches, first, position
 
     def step(
-        self,
-        params: Sequence[Any],
-        caches: list[Any],
-        tokens: Int[Array, "batch beams"],
-        step: DecodeStep,
-    ) -> tuple[Float[Array, "batch beams vocabulary"], list[Any]]:
+        self, params: Sequence[Any], caches: list[Any], tokens: Tokens, step: DecodeStep
+    ) -> tuple[LogProbs, list[Any]]:
         """Returns the log-probabilities of each beam's next token, and the caches after it."""
         results = [
             _apply(model, {"params": p, **cache}, "step", tokens, step)
@@ -83,3 +81,13 @@ def _log_softmax(logits: Array) -> Array:
         return jax.nn.log_softmax(logits)
     blocks = logits.reshape(*logits.shape[:-1], -1, BLOCK)
     return logits - jax.nn.logsumexp(jax.nn.logsumexp(blocks, -1), -1, keepdims=True)
+
+
+def for_decoding(params: Any, dtype: str) -> Any:
+    """Casts the matrices to the type of the arithmetic, so that the loop need not at each step."""
+    return params if dtype == "float32" else _cast(params, dtype)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _cast(params: Any, dtype: str) -> Any:
+    return jax.tree.map(lambda x: x.astype(dtype) if x.ndim > 1 else x, params)

@@ -7,6 +7,7 @@
 A checkpoint is written as STEP.partial and renamed when whole.
 """
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -34,8 +35,8 @@ class Notes(NamedTuple):
     """What a checkpoint says about itself."""
 
     signature: dict[str, Any]  # What the weights mean: see `folder.weights_signature`.
-    signed_score: float | None = None  # On dev, negated where lower is better. None: not scored.
-    scheduled: bool = True  # False: saved only as the best so far, or on being stopped.
+    signed_score: float | None = None  # The dev score, if any, is negated where lower is better.
+    scheduled: bool = True  # Otherwise it was saved as the best so far, or on being stopped.
     sown: Mapping[str, list[float]] = {}  # The sums of what was sown since the last log.
 
 
@@ -63,8 +64,7 @@ class Checkpoints:
             readable = self._readable()
             for step in sorted(set(steps) - set(readable)):
                 log.warning(f"The checkpoint of step {step} is damaged, and is passed over.")
-            best = _best(readable)
-            return [steps[-1] if best is None else best]
+            return _best(readable) or steps[-1:]
         if average := re.fullmatch("avg:([1-9][0-9]*)", which):
             count = int(average[1])
             require(count <= len(steps), f"There are not {count} checkpoints. {existing}")
@@ -94,7 +94,7 @@ class Checkpoints:
         partial = self.partial(step)
         paths = sorted(path for path in partial.rglob("*") if path.is_file())
         checksums = {path.relative_to(partial).as_posix(): _checksum(path) for path in paths}
-        stored = {name: x for name, x in zip(NOTES, notes, strict=True) if x != {}}
+        stored = {name: x for name, x in zip(NOTES, notes, strict=True) if x or name != "sown"}
         manifest = {"step": step, "notes": stored, "files": checksums}
         files.write_json(partial / MANIFEST, manifest | {"checksum": _digest(manifest)})
         partial.rename(self.folder(step))
@@ -103,7 +103,7 @@ class Checkpoints:
         """Keeps the latest `keep` of the scheduled checkpoints, the newest of all, and the best."""
         notes = self._readable()
         scheduled = [step for step in notes if notes[step].scheduled]
-        for step in set(notes) - {*scheduled[-keep:], max(notes), _best(notes)}:
+        for step in set(notes) - {*scheduled[-keep:], max(notes), *_best(notes)}:
             shutil.rmtree(self.folder(step).rename(self.partial(step)))
 
     def recover(self) -> None:
@@ -135,19 +135,15 @@ class Checkpoints:
     def _readable(self) -> dict[int, Notes]:
         readable = {}
         for step in self.steps():
-            try:
+            with contextlib.suppress(Damaged):
                 readable[step] = self.notes(step)
-            except Damaged:
-                continue
         return readable
 
     def _manifest(self, step: int) -> dict[str, Any]:
-        try:
+        with contextlib.suppress(FileNotFoundError, ValueError, KeyError):
             manifest = json.loads((self.folder(step) / MANIFEST).read_bytes())
             if manifest.pop("checksum") == _digest(manifest):
                 return manifest
-        except (FileNotFoundError, ValueError, KeyError):
-            pass
         raise self._damaged(step, MANIFEST)
 
     def _damaged(self, step: int, name: str) -> Damaged:
@@ -158,8 +154,8 @@ class Checkpoints:
         )
 
 
-def _best(notes: dict[int, Notes]) -> int | None:
-    return next((step for _, step in reversed(_scored(notes))), None)
+def _best(notes: dict[int, Notes]) -> list[int]:
+    return [step for _, step in _scored(notes)[-1:]]
 
 
 def _scored(notes: dict[int, Notes]) -> list[tuple[float, int]]:
@@ -172,11 +168,9 @@ def _digest(manifest: dict[str, Any]) -> int:
 
 
 def _checksum(path: Path) -> int | None:
-    try:
-        with path.open("rb") as file:
-            checksum = 0
-            while block := file.read(1 << 22):
-                checksum = zlib.crc32(block, checksum)
-            return checksum
-    except FileNotFoundError:
-        return None
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        checksum = 0
+        while block := file.read(1 << 22):
+            checksum = zlib.crc32(block, checksum)
+        return checksum
+    return None

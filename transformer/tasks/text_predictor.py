@@ -15,7 +15,7 @@ from transformer.data import checks, plain_text
 from transformer.data.text.packing import Sentences
 from transformer.data.text.preparation import Preparation, apply_rules
 from transformer.data.tokenizers.vocabulary import Vocabulary
-from transformer.decoding.precision import for_decoding
+from transformer.decoding.stepper import for_decoding
 from transformer.metrics import perplexity
 from transformer.metrics.scores import Ratio
 from transformer.tasks.evaluator import Evaluator, HostMap, Scores, on_one_host

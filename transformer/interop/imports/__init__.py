@@ -14,8 +14,7 @@ from transformer.files import PARTIAL
 from transformer.interop.imports import bert, gpt2, marian, t5
 from transformer.interop.imports.checkpoint import Checkpoint, Family
 from transformer.interop.imports.tokenizer import read_vocabulary
-from transformer.models.stacking import stack_layers
-from transformer.models.weights import count_parameters
+from transformer.models.weights import count_parameters, stack_layers
 from transformer.paths import local_path
 from transformer.plugins import TASKS
 from transformer.runs.folder import LOCK, RunFolder
