@@ -17,9 +17,9 @@ from transformer.data.prepared import prepare_data
 from transformer.data.records.kinds import Records
 from transformer.errors import UserError
 from transformer.tasks.classification import data as classification
-from transformer.tasks.evaluator import read_scored
 from transformer.tasks.language_model import data as language_model
 from transformer.tasks.predictor import Origin, Predictor
+from transformer.tasks.reading import read_scored
 from transformer.tasks.translation import data as translation
 
 PREFERENCES = Records(("prompt", "chosen", "rejected"))

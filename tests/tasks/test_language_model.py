@@ -17,8 +17,8 @@ from transformer.errors import UserError
 from transformer.models.weights import count_parameters
 from transformer.tasks.language_model import TASK
 from transformer.tasks.language_model.data import prepare
+from transformer.tasks.language_model.detokenize import detokenize
 from transformer.tasks.language_model.objective import NextInText, build_model
-from transformer.tasks.language_model.predictor import detokenize
 from transformer.training.parameters import specs_of
 
 VERSE = ["the cat sat on the mat", "", "a naïve dog dug"]

@@ -16,7 +16,7 @@ from transformer.data.records.files import Reading, is_json, one_line, read_line
 from transformer.data.records.kinds import Records
 from transformer.data.records.locations import rereadable
 from transformer.errors import require
-from transformer.tasks.evaluator import settings_for, was_overridden
+from transformer.tasks.reading import settings_for, was_overridden
 from transformer.tasks.text_predictor import TextPredictor
 
 

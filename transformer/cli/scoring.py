@@ -111,7 +111,7 @@ def score(args: Namespace) -> None:
 
     Several targets of one source share a line, with tabs between.
     """
-    from transformer.tasks.evaluator import locate
+    from transformer.tasks.reading import locate
     from transformer.tasks.translation.data import RECORDS
     from transformer.tasks.translation.predictor import CHUNK
 

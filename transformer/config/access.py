@@ -132,8 +132,8 @@ def find_config(name: str | Path) -> Path:
 def call_config(name: str | Path, function: str) -> Any:
     """Runs a config file and returns what its `function()` gives."""
     path = find_config(name)
-    # Its plug-ins may lie in either folder. The first is where --plugin will look for them.
-    plugins.search_also(Path.cwd(), path.parent)
+    if not path.is_relative_to(PRESETS):  # Its plug-ins may lie here. --plugin looks in the first.
+        plugins.search_also(Path.cwd(), path.parent)
     try:
         definitions = runpy.run_path(str(path))
         require(function in definitions, f"{path} defines no {function}().")

@@ -23,7 +23,8 @@ from transformer.plugins import TASKS
 from transformer.runtime import has_cuda_plugin
 from transformer.tasks.objective import Fitted
 from transformer.training import memory, warm_start
-from transformer.training.mesh import AnyMesh, abstract_batch, batch_shape, batch_shards
+from transformer.training.loader import abstract_batch, batch_shape, batch_shards
+from transformer.training.mesh import AnyMesh
 from transformer.training.optimizer import OptimizerSpec, hyperparameters
 from transformer.training.resolve import resolved
 from transformer.training.step import Trainer

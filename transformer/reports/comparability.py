@@ -19,9 +19,10 @@ Conditions = dict[str, Any]
 
 def settings(config: ConfigDict) -> dict[str, Any]:
     """Returns the fields that make an experiment what it is."""
-    foreign = foreign_fields(config)
-    fields = flatten(config).items()
-    return {k: x for k, x in fields if k not in foreign and not has_role(k, Role.INCIDENTAL)}
+    fields = flatten(config)
+    # Where another task's field is now unset, earlier releases wrote "" or false.
+    unset = {name for name in foreign_fields(config) if not fields.get(name)}
+    return {k: x for k, x in fields.items() if k not in unset and not has_role(k, Role.INCIDENTAL)}
 
 
 def has_seed(config: ConfigDict, folder: RunFolder) -> bool:

@@ -29,7 +29,8 @@ from transformer.runtime import prepare_runtime
 from transformer.tasks.evaluator import HostMap, on_one_host
 from transformer.tasks.objective import Fitted
 from transformer.training import hosts, memory, warm_start
-from transformer.training.mesh import BatchLoader, make_mesh, sharding
+from transformer.training.loader import BatchLoader
+from transformer.training.mesh import make_mesh, sharding
 from transformer.training.meter import Meter, profiled
 from transformer.training.optimizer import OptimizerSpec, hyperparameters
 from transformer.training.parameters import initial_params

@@ -21,7 +21,7 @@ from transformer.machine import host_memory
 from transformer.models.weights import count_parameters, count_products
 from transformer.ops import dispatch
 from transformer.tasks.batching import row_bytes
-from transformer.training.mesh import batch_shape, batch_shards
+from transformer.training.loader import batch_shape, batch_shards
 from transformer.training.parameters import trainable_part
 from transformer.training.step import Trainer
 from transformer.training.stopping import memory_remedy

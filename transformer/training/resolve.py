@@ -22,11 +22,11 @@ def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
         parent = begun or warm_start.parent(config).config()  # Once begun, it needs no parent.
     config = warm_start.with_architecture(config, parent) if parent else from_dict(config)
     config.data.reader_version = (begun or usual).data.reader_version
-    if begun and begun.task == config.task:
+    if begun:  # Earlier releases also filled in some fields of other tasks.
         before, foreign = flatten(begun), foreign_fields(begun)
         for name, value in flatten(config).items():
-            if name in foreign or (value is None and has_role(name, Role.INFERRED)):
-                override(config, name, before.get(name, value))
+            if value is None and (name in foreign or has_role(name, Role.INFERRED)):
+                override(config, name, before.get(name))
     validate(config)
     task = TASKS[config.task]
     if task.records:

@@ -1,6 +1,5 @@
 """The state of training, and the one jitted step that advances it."""
 
-import collections
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,9 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import linen as nn
-from flax.traverse_util import flatten_dict
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array
 
 from transformer.devices import lowering_platforms, matmul_precision
 from transformer.models.weights import stack_layers, unstack_layers
@@ -21,10 +19,10 @@ from transformer.tasks.objective import Hyperparameters, Objective
 from transformer.training.mesh import RULES, AnyMesh, sharding, state_shardings
 from transformer.training.optimizer import OptimizerSpec
 from transformer.training.parameters import specs_of, stacked_spec, trainable_part, with_part
+from transformer.training.sown import Totals, sown_totals
 
 # cuBLAS beats XLA's own products at these shapes, and merging products only adds copies.
 GPU_OPTIONS = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0}
-Totals = dict[str, Float[Array, ""]]  # Each sown value is summed over a batch's predictions.
 
 
 class MetricSums(NamedTuple):
@@ -52,15 +50,15 @@ class State(NamedTuple):
     def to_parts(self) -> dict[str, Any]:
         """Returns a checkpoint's parts. Plain paths keep Optax's classes out of the format."""
         rest = self._replace(params=None) if self.average is None else self._replace(average=None)
-        training = {_name(path, "-"): x for path, x in jax.tree.leaves_with_path(rest)}
+        training = {_name(path): x for path, x in jax.tree.leaves_with_path(rest)}
         return {"weights": self.weights, "training": training}
 
     def from_parts(self, parts: dict[str, Any]) -> "State":
         """Returns a state of this one's structure, with the arrays of a checkpoint's parts."""
         weights = {"params" if self.average is None else "average": parts["weights"]}
-        saved = {_name(path, "-"): x for path, x in jax.tree.leaves_with_path(weights)}
+        saved = {_name(path): x for path, x in jax.tree.leaves_with_path(weights)}
         saved |= parts["training"]
-        return jax.tree.map_with_path(lambda path, _: saved[_name(path, "-")], self)
+        return jax.tree.map_with_path(lambda path, _: saved[_name(path)], self)
 
 
 class StepOutput(NamedTuple):
@@ -172,7 +170,7 @@ class Trainer:
             weights = unstack_layers(with_part(params, trained), jnp.unstack)
             rng = DropoutRng(seed, jnp.uint32(i * rows))
             loss, sown = self.objective.apply(weights, part, rng, hyper)
-            sown_loss, totals = _sown_totals(sown, self.objective.predictions(part))
+            sown_loss, totals = sown_totals(sown, self.objective.predictions(part))
             return (loss + sown_loss) / count, (loss / count, totals)
 
         def accumulate(total: Any, i: Array) -> tuple[Any, Totals]:
@@ -190,29 +188,5 @@ class Trainer:
 trainer_for = functools.lru_cache(maxsize=4)(Trainer)
 
 
-def _sown_totals(sown: Any, predictions: Int[Array, " rows"]) -> tuple[Any, Totals]:
-    """Returns the sum of the sown losses, and the total of everything sown, which is logged.
-
-    Where several modules sow one name, losses are summed and other values are averaged. A dict is
-    logged as "name/key".
-    """
-    found = collections.defaultdict(list)
-    for (collection, *_, name), values in flatten_dict(sown).items():
-        for value in values if isinstance(values, tuple) else [values]:
-            for path, x in jax.tree.leaves_with_path({name: value}):
-                found[collection == "losses", _name(path, "/")].append(_total(x, predictions))
-    losses: dict[str, Any] = {key: sum(parts) for (is_loss, key), parts in found.items() if is_loss}
-    means: dict[str, Any] = {key: sum(parts) / len(parts) for (_, key), parts in found.items()}
-    return sum(losses.values()), means | losses
-
-
-def _name(path: tuple[Any, ...], separator: str) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator=separator)
-
-
-def _total(value: Any, predictions: Int[Array, " rows"]) -> Float[Array, ""]:
-    """Weights a value for each row by that row's predictions, so that splitting changes nothing."""
-    x, rows = jnp.asarray(value, jnp.float32), len(predictions)
-    is_by_row = x.ndim > 0 and len(x) in (rows, 2 * rows)  # R-Drop passes each row twice.
-    means = x.reshape(rows, -1).mean(1) if is_by_row else x.mean()
-    return (jnp.where(predictions > 0, means, 0) * predictions).sum()
+def _name(path: tuple[Any, ...]) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="-")

@@ -10,14 +10,13 @@ from jaxtyping import Float
 
 from transformer.data import plain_text
 from transformer.data.text.packing import Sentences
-from transformer.data.tokenizers.vocabulary import Vocabulary
 from transformer.decoding.strategies import SEEDS_APART, Sampling
 from transformer.errors import UserError, require, stripped
 from transformer.tasks.evaluator import HostMap, on_one_host
+from transformer.tasks.language_model.detokenize import detokenize
 from transformer.tasks.text_predictor import RunningTextPredictor
 
 MAX_TOKENS = 200
-UNFINISHED = "\N{REPLACEMENT CHARACTER}"  # The first bytes of a character decode to this.
 Losses = Float[np.ndarray, " tokens"]
 
 
@@ -134,29 +133,3 @@ class LanguageModel(RunningTextPredictor):
 def _sampling(max_tokens: int, temperature: float, top_k: int, top_p: float) -> Sampling:
     require(max_tokens >= 1, f"The number of tokens must be at least 1, not {max_tokens}.")
     return Sampling(1, temperature, top_k, top_p)
-
-
-def detokenize(
-    vocabulary: Vocabulary, prompt: Sequence[int], tokens: Iterable[int], line_end: int
-) -> Iterator[str]:
-    """Yields the text that `tokens` add to the prompt's.
-
-    A token alone does not tell its text: a space may lie between two, or a character across
-    several. So the line so far is decoded, and what has been given already is taken off.
-    """
-    begins = max((i + 1 for i, token in enumerate(prompt) if token == line_end), default=0)
-    line = list(prompt[begins:])
-    [text] = vocabulary.decode([line])
-    given = len(text)
-    for token in tokens:
-        if token == line_end:
-            yield text[given:] + "\n"
-            line, text, given = [], "", 0
-            continue
-        line.append(token)
-        [text] = vocabulary.decode([line])
-        if piece := text.rstrip(UNFINISHED)[given:]:
-            yield piece
-            given += len(piece)
-    if text[given:]:
-        yield text[given:]
