@@ -69,7 +69,7 @@ class CrossEntropy(Objective):
         return self.choices * self.predictions_per_token
 
     def flops(self, config: ConfigDict, specs: Any, tokens: float, predictions: float) -> float:
-        """Also counts each key and value in a token's row, and the output layer.
+        """Returns the operations of the layers, of attention over a row, and of the output layer.
 
         Padding and recomputation are not counted, and a source counts as long as its target.
         """

@@ -24,7 +24,7 @@ class Meter:
     """Times steps with their loading and checkpoints, and without evaluation."""
 
     def __init__(self, config: ConfigDict, trainer: Trainer, sown: Sown) -> None:
-        """`sown` is what `sown_so_far` gave when the run was last saved."""
+        """Starts from `sown`, which `sown_so_far` gave when the run was last saved."""
         self._config, self._trainer = config, trainer
         self._queued: collections.deque[StepOutput] = collections.deque()
         self._restart(sown)

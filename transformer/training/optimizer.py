@@ -45,7 +45,7 @@ def muon(rate: Array, settings: Any, specs: Any) -> optax.GradientTransformation
 
 
 def _as_matrix(spec: ParameterSpec) -> optax.contrib.MuonDimensionNumbers | None:
-    """Muon sees [d, heads, size] as d by heads * size, and each layer or expert apart."""
+    """Tells Muon to see [d, heads, size] as d by heads * size, and each layer or expert apart."""
     if spec.role != "matrix":
         return None
     axes = tuple(range(spec.batch_axes, len(spec.shape)))
@@ -104,7 +104,7 @@ class OptimizerSpec:
 
 
 def inverse_sqrt(step: Array, settings: Any) -> Array:
-    """Like every schedule, it returns the rate after the warm-up as a share of the peak."""
+    """Returns the rate after the warm-up as a share of the peak, as every schedule does."""
     return jnp.sqrt(jnp.maximum(settings.warmup_steps, 1) / step)
 
 

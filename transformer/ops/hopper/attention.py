@@ -42,14 +42,14 @@ def _head_blocks(refs: Sequence[Ref], rows: int, heads: int, size: int) -> list[
 
 
 def _segments(q_segments: Ref, k_segments: Ref) -> tuple[list[Array], Array]:
-    """The ids of each strip of queries, with padding made to match nothing, and of the keys."""
+    """Returns the ids of each strip of queries, whose padding matches nothing, and of the keys."""
     row = lax.axis_index("row")
     strips = [load(q_segments.at[row, s], MMA.reduce(1)) for s in strips_of(q_segments.shape[1])]
     return [jnp.where(s == 0, -1, s) for s in strips], load(k_segments.at[row], MMA.reduce(0))
 
 
 def _weights(q: Ref, k: Ref, q_ids: Array, k_ids: Array, strip: Any, causal: bool) -> Array:
-    """The attention weights of one strip of queries."""
+    """Returns the attention weights of one strip of queries."""
     scores = dot(q.at[strip], transposed(k))
     shape, scale = scores.shape, LOG2E / math.sqrt(q.shape[1])
     sees = per_row(q_ids, shape) == per_column(k_ids, shape)

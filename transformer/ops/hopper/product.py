@@ -26,7 +26,7 @@ SMS = 132  # The multiprocessors of an H100. Affects speed only.
 
 
 def shares_of(m: int, n: int) -> int:
-    """How many programs divide the rows of one column of tiles between them."""
+    """Returns how many programs divide the rows of one column of tiles between them."""
     most = max(1, SMS // (n // TILE))
     return max(shares for shares in range(1, most + 1) if m // (2 * TILE) % shares == 0)
 

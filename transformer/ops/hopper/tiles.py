@@ -30,7 +30,7 @@ def kernel(body: Callable[..., None], name: str, grid: dict[str, int], **kwargs:
 
 
 def shared_tiles(*shape: int) -> Any:
-    """Shared memory, laid out as the tensor cores read it."""
+    """Declares shared memory, laid out as the tensor cores read it."""
     layout = plgpu.TilingTransform((8, 64)), plgpu.SwizzleTransform(128)
     return plgpu.SMEM(shape, BF16, transforms=layout)
 

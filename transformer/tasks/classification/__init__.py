@@ -17,7 +17,7 @@ FIELDS = ENCODER_FIELDS | {
 
 
 def _comparability(config: ConfigDict) -> dict[str, str]:
-    """A loss depends on how many labels there are to choose from, where accuracy does not."""
+    """Returns the labels if the criterion is the loss, which depends on their number."""
     return {"labels": config.data.labels} if TASKS[config.task].criterion == "loss" else {}
 
 

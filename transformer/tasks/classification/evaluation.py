@@ -35,7 +35,7 @@ class ClassificationEvaluator(Evaluator):
         return {"cut_share": cut.share}
 
     def measure(self, examples: Sequence[Example], host_map: HostMap) -> Scores:
-        """The figure "confusion" counts each true label's predicted ones."""
+        """Returns the scores, with "confusion", which counts each true label's predicted ones."""
         labels, ones = self.predictor.labels, np.ones(len(examples))
         *numbers, losses = np.transpose(host_map(self._results, examples))
         wanted, chosen = np.array(numbers, int)

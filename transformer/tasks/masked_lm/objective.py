@@ -62,7 +62,7 @@ class Masking(Answering):
         return params["prediction"]
 
     def hide(self, text: Packed, rng: ops.DropoutRng) -> tuple[Packed, Answers]:
-        """Of the tokens asked for, 80% become the mask, 10% a random token, and 10% stay."""
+        """Hides tokens and asks for them: 80% become the mask, 10% a random token, and 10% stay."""
         tokens = text.tokens
         rows, length = tokens.shape
         order, fate, other = (_bits(rng, tokens, use) for use in ("order", "fate", "other"))

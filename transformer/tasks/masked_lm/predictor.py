@@ -70,7 +70,7 @@ class MaskedModel(RunningTextPredictor):
         )
 
     def by_token(self, text: Sentences, host_map: HostMap) -> Float[np.ndarray, "tokens 2"]:
-        """Only the hidden tokens count. All become the mask, so none gives itself away."""
+        """Scores the hidden tokens. All of them become the mask, so none gives itself away."""
         self._require_head()
         hidden = scored_tokens(text)
         v, objective = self.vocabulary, Answering(self.scoring_model)

@@ -90,7 +90,7 @@ class TranslationEvaluator(Evaluator):
         return Scores({"bleu": bleu, "chrf": chrf, "loss": loss}, figures)
 
     def report(self) -> dict[str, Any]:
-        """Also saves the translations in the run folder."""
+        """Returns the report, and saves the translations in the run folder."""
         report = super().report()
         if origin := self.predictor.origin:
             text = "".join(line + "\n" for line in self.translations).encode()
