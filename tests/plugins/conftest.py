@@ -16,7 +16,8 @@ def forget_plugins(monkeypatch, tmp_path):
     before = [registry.entries for registry in registries]
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    path = [x for x in sys.path if x]
+    # Loading a config file adds its folder, where an earlier test may have left a module.
+    path = [x for x in sys.path if x and not Path(x).is_relative_to(tmp_path.parent)]
 
     def forget():
         monkeypatch.setattr(sys, "path", list(path))

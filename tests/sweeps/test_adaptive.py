@@ -3,10 +3,12 @@
 import math
 import statistics
 
+import numpy as np
 import pytest
 
 from tests.support import small_config
 from transformer import UserError
+from transformer.metrics.scores import Ratio
 from transformer.runs.metrics import read_metrics
 from transformer.sweeps import Adaptive, LogUniform, Uniform, worker
 from transformer.sweeps.running import run_sweep
@@ -27,7 +29,7 @@ def search(tmp_path, monkeypatch):
 
     def measure(self, *_):
         rate = self.predictor.config.optimizer.learning_rate
-        return Scores({}, {"bleu": 9 - abs(math.log(rate / 0.003))})
+        return Scores({"bleu": Ratio(np.array([[9 - abs(math.log(rate / 0.003)), 1]]))})
 
     monkeypatch.setattr(TranslationEvaluator, "measure", measure)
     config = small_config(train__eval_every=3)

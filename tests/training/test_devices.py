@@ -66,7 +66,7 @@ from types import SimpleNamespace
 from transformer.config import load_config, with_changes
 from transformer.plugins import TASKS
 from transformer.training import mesh, optimizer, step
-config = with_changes(load_config("base"), {"mesh.fsdp": 8})
+config = with_changes(load_config("base"), {"mesh.fsdp": 8, "optimizer.learning_rate": 0.001})
 objective = TASKS["translation"].objective(config, SimpleNamespace(size=36_992, bos_id=1))
 trainer = step.Trainer(objective, optimizer.OptimizerSpec.of(config), mesh.make_mesh(config.mesh))
 state = jax.tree.leaves(trainer.abstract_state)
