@@ -39,9 +39,11 @@ speed() { "$PYTHON" -m benchmarks.speed ${rehearse:---device=cuda} "$@"; }
 recipe() {
   local run=$runs/$1_$2 small=()
   [ -z "$rehearse" ] || small=(
-    --config.model.{d_model=16,d_ff=32,num_heads=2,encoder_layers=1,decoder_layers=1}
-    --config.train.{steps=2,batch_tokens=256} --config.decode.{beam_size=1,extra_length=0}
+    --config.model.{d_model=16,d_ff=32,num_heads=2,decoder_layers=1}
+    --config.train.{steps=2,batch_tokens=256}
   )
+  [ -z "$rehearse" ] || [ "$1" = shakespeare ] ||
+    small+=(--config.model.encoder_layers=1 --config.decode.{beam_size=1,extra_length=0})
   "$PYTHON" train.py --config="configs/$1.py" --config.seed="$2" --workdir="$run" "${small[@]}" &&
     "$PYTHON" -m transformer evaluate "$run" --split "$3"
 }

@@ -1,5 +1,6 @@
 """Fine-tuning: what a run takes from the one that `train.init_from` names."""
 
+import re
 import shlex
 from typing import Any
 
@@ -89,7 +90,7 @@ def inherited_weights(config: ConfigDict, fresh: Any) -> tuple[Any, dict[str, An
         if found is not None and found.shape == x.shape:
             params[path] = found
         else:
-            new.append("/".join(path[:-1] or path))
+            new.append(re.sub(r"layer_\d+", "layers", "/".join(path[:-1] or path)))
     log.info(
         f"Starting from the architecture, vocabulary and weights of {folder.path}, step "
         f"{', '.join(map(str, steps))}."
