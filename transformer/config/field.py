@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from transformer.errors import nearest, require
+from transformer.errors import UserError, nearest, require
 from transformer.plugins import FIELDS
 
 
@@ -94,9 +94,9 @@ class Field:
             require(self.value is None, f"{name} must be set.")
         elif isinstance(self.valid, Range):
             require(self.valid.holds(value), f"{name} {self.valid.wording}, not {value}.")
-        elif self.valid is not None:
+        elif self.valid is not None and value not in self.valid:
             hint = nearest(str(value), map(str, self.valid))
-            require(value in self.valid, f"{name} cannot be {value!r}. {hint}")
+            raise UserError(f"{name} cannot be {value!r}. {hint}")
 
 
 def all_read_if(condition: Condition, fields: Mapping[str, Field]) -> dict[str, Field]:

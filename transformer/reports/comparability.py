@@ -32,9 +32,9 @@ def has_seed(config: ConfigDict, folder: RunFolder) -> bool:
 
 def plugin_sources(folder: RunFolder) -> dict[str, str]:
     """Returns the hashes of each plug-in's source, as it was in the stretches of a run."""
-    record, sources = folder.record(), collections.defaultdict(list)
-    for stretch in record, *record.get("resumed", ()):
-        for module, about in stretch.get("plugins", {}).items():
+    sources = collections.defaultdict(list)
+    for recorded in folder.plugin_records():
+        for module, about in recorded.items():
             sources[f"source of {module}"].append(str(about["source"])[:8])
     return {name: "+".join(dict.fromkeys(hashes)) for name, hashes in sources.items()}
 

@@ -67,11 +67,16 @@ class RunFolder:
         )
         return record
 
+    def plugin_records(self) -> list[dict[str, Any]]:
+        """Returns the plug-ins that were used at the start, and at each resumption."""
+        record = self.record()
+        return [stretch.get("plugins", {}) for stretch in (record, *record.get("resumed", ()))]
+
     def config(self) -> ConfigDict:
         """Returns the run's config. Its plug-ins must have been loaded, and are not imported."""
-        path, record = self.path / "config.json", self.record()
-        for stretch in record, *record.get("resumed", ()):
-            plugins.check_recorded(stretch.get("plugins", {}), self.path)
+        path = self.path / "config.json"
+        for recorded in self.plugin_records():
+            plugins.check_recorded(recorded, self.path)
         formerly = {k: x.formerly for k, x in plugins.FIELDS.items() if x.formerly is not None}
         try:
             config = from_dict(formerly | flatten(files.read_json(path)))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ml_collections import ConfigDict
 
-from transformer.config import default_config, derived_sizes, flatten, from_dict, override, validate
+from transformer.config import derived_sizes, flatten, from_dict, override, validate
 from transformer.config.field import Role, has_role
 from transformer.config.usage import foreign_fields, refuse_unread_flags
 from transformer.data import splits
@@ -16,12 +16,13 @@ from transformer.training import warm_start
 def resolved(config: ConfigDict, folder: RunFolder | None = None) -> ConfigDict:
     """Returns a valid copy in which every field that follows from other fields has its value."""
     begun = folder.config() if folder and folder.is_used() else None
-    parent, usual = None, default_config()
+    newest = FIELDS["data.reader_version"].value
+    parent = None
     FIELDS["task"].check("task", config.task)
     if config.train.init_from:
         parent = begun or warm_start.parent(config).config()  # Once begun, it needs no parent.
     config = warm_start.with_architecture(config, parent) if parent else from_dict(config)
-    config.data.reader_version = (begun or usual).data.reader_version
+    config.data.reader_version = begun.data.reader_version if begun else newest
     if begun:  # Earlier releases also filled in some fields of other tasks.
         before, foreign = flatten(begun), foreign_fields(begun)
         for name, value in flatten(config).items():
